@@ -15,8 +15,8 @@ from torch import Tensor
 from benchmarks import photos
 from dctshield import Settings, Shield
 from dctshield.devices import resolve_device
-from dctshield.encoder.loading import load_vae
 from dctshield.jpeg import codec
+from dctshield.models.loading import load_vae
 from dctshield.pixels import as_pixels
 
 BASELINE_STEPS = 1000

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from benchmarks import photos
 from dctshield import Settings, Shield
-from dctshield.encoder.encoder import Encoder
 from dctshield.jpeg import codec
+from dctshield.models.encoder import Encoder
 from dctshield.photos import read_photo
 from dctshield.protection import protect_photo
 from dctshield.solver.loop import accumulate

@@ -20,7 +20,7 @@ from PIL import Image
 
 from benchmarks import photos
 from dctshield import Settings, Shield
-from dctshield.measure import Checker
+from dctshield.checks.protection import Checker
 from dctshield.pixels import as_pixels
 from dctshield.presets import PRESETS, Recipe
 from dctshield.views.draw import Views

@@ -22,7 +22,7 @@ from benchmarks.contenders import Timing, seconds_each
 from benchmarks.models import save_random_vae
 from benchmarks.reference import REFERENCE
 from dctshield import Settings, Shield, devices
-from dctshield.encoder.loading import LatentMean, load_vae
+from dctshield.models.loading import LatentMean, load_vae
 from dctshield.photos import read_photo
 from dctshield.presets import PRESETS
 from dctshield.settings import DEFAULT_VAE

@@ -14,10 +14,10 @@ from benchmarks.contenders import peak_gigabytes
 from benchmarks.models import save_random_vae
 from benchmarks.robustness import Meter, jpeg, shrink
 from dctshield import Settings, Shield
-from dctshield.fidelity import psnr
+from dctshield.checks.fidelity import psnr
 from dctshield.jpeg.tables import CPU
+from dctshield.models.round_trip import RoundTrip
 from dctshield.pixels import as_pixels
-from dctshield.round_trip import RoundTrip
 
 
 def sheet(panels: dict[str, Image.Image], columns: int) -> Image.Image:

@@ -9,11 +9,12 @@ import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from dctshield import devices, fidelity
+from dctshield import devices
+from dctshield.checks import fidelity
+from dctshield.checks.protection import Checker
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import pixels_of
 from dctshield.jpeg.writer import write_jpeg
-from dctshield.measure import Checker
 from dctshield.photos import Photo, with_mark, with_metadata
 from dctshield.pixels import as_image, as_pixels
 from dctshield.presets import Recipe

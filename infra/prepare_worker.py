@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from dctshield.encoder.loading import load_vae
+from dctshield.models.loading import load_vae
 from dctshield.settings import DEFAULT_VAE
 
 needs = {

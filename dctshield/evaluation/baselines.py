@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from dctshield import devices
-from dctshield.diffusion import Denoiser
-from dctshield.encoder.encoder import Encoder
 from dctshield.errors import PhotoError
 from dctshield.evaluation.scene import Scene, as_tensor, from_tensor
+from dctshield.models.diffusion import Denoiser
+from dctshield.models.encoder import Encoder
 from dctshield.solver.objectives import energy
 from dctshield.solver.solver import out_of_memory
 

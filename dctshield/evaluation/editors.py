@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from dctshield.evaluation import choices
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import Scene, from_tensor
-from dctshield.round_trip import RoundTrip
+from dctshield.models.round_trip import RoundTrip
 
 Editor = Callable[[Scene], Image.Image]
 

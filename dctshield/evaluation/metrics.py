@@ -11,13 +11,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dctshield import fidelity
-from dctshield.diffusion import frozen, loading
+from dctshield.checks import fidelity
 from dctshield.errors import WorkerError
 from dctshield.evaluation import choices
 from dctshield.evaluation.measurement import Measurement
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import as_tensor
+from dctshield.models.diffusion import frozen, loading
 from dctshield.pixels import as_pixels
 
 #: The shortest side that leaves something in a metric's coarsest layer.

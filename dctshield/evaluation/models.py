@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 from dctshield.devices import resolve_device
-from dctshield.diffusion import Denoiser, frozen, loading
-from dctshield.encoder.encoder import Encoder
 from dctshield.errors import WorkerError
 from dctshield.evaluation.protocol import Protocol
+from dctshield.models.diffusion import Denoiser, frozen, loading
+from dctshield.models.encoder import Encoder
 from dctshield.photos import read_photo
 from dctshield.pixels import as_image
 from dctshield.settings import Settings

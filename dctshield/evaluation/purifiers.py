@@ -12,11 +12,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dctshield.encoder.loading import load_vae
 from dctshield.evaluation import choices
 from dctshield.evaluation.editors import generate
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import Scene, as_tensor, from_tensor
+from dctshield.models.loading import load_vae
 from dctshield.views.view import View
 
 Purify = Callable[[Scene], Scene]

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from dctshield.devices import resolve_device
-from dctshield.encoder.encoder import Encoder
 from dctshield.errors import WorkerError
+from dctshield.models.encoder import Encoder
 from dctshield.photos import read_photo
 from dctshield.settings import Settings
 from dctshield.solver.objectives import Edit, Objective
@@ -47,6 +47,6 @@ def _target(location: str | None, read: Callable[[str], bytes]) -> Tensor:
 def _edit(settings: Settings, device: torch.device) -> Edit | None:
     if settings.diffusion_model is None:
         return None
-    from dctshield.diffusion import load_edit
+    from dctshield.models.diffusion import load_edit
 
     return load_edit(settings.diffusion_model, device)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dctshield.encoder.encoder import Encoder
+from dctshield.models.encoder import Encoder
 
 #: Maps latents (N, C, h, w) to the latents of an edit, given one seed a view.
 Edit = Callable[[Tensor, Sequence[int]], Tensor]

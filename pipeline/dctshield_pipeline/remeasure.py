@@ -10,7 +10,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from dctshield import PhotoError, Settings, Shield
-from dctshield.measure import Checker
+from dctshield.checks.protection import Checker
 from dctshield.photos import read_photo
 from dctshield.pixels import as_pixels
 from dctshield.settings import MIN_SIDE, parse_range

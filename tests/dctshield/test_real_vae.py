@@ -12,8 +12,8 @@ from PIL import Image
 
 import samples
 from dctshield import Settings, Shield
+from dctshield.checks.protection import Checker
 from dctshield.jpeg.levels import levels_of, pixels_of
-from dctshield.measure import Checker
 from dctshield.pixels import as_image, as_pixels
 from dctshield.settings import DEFAULT_VAE, DEFAULT_VAE_REVISION
 from dctshield.views.draw import Views

@@ -80,7 +80,7 @@ class CardMaker:
 
     def _round_trip(self, vae: str) -> Callable[[Image.Image], Image.Image]:
         if vae not in self._round_trips:
-            from dctshield.round_trip import RoundTrip  # Imports torch.
+            from dctshield.models.round_trip import RoundTrip  # Imports torch.
 
             try:
                 self._round_trips[vae] = RoundTrip(vae)

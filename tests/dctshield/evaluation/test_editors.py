@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 from dctshield import PhotoError, WorkerError
 from dctshield.evaluation.editors import load_editor
 from dctshield.evaluation.models import Models
-from dctshield.round_trip import RoundTrip
+from dctshield.models.round_trip import RoundTrip
 
 
 @pytest.fixture

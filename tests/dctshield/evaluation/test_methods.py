@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 import samples
-from dctshield import PhotoError, WorkerError, fidelity
+from dctshield import PhotoError, WorkerError
+from dctshield.checks import fidelity
 from dctshield.evaluation.baselines import stripes
 from dctshield.evaluation.control import control
 from dctshield.evaluation.methods import load_method

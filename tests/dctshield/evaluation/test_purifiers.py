@@ -8,11 +8,11 @@ from PIL import Image
 import samples
 import tiny_models
 from dctshield import WorkerError
-from dctshield.encoder.loading import load_vae
 from dctshield.evaluation.control import control
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.purifiers import impress, load_purifier, noisy_upscale
 from dctshield.evaluation.scene import Scene, as_tensor
+from dctshield.models.loading import load_vae
 
 
 @pytest.fixture

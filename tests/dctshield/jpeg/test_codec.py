@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import samples
-from dctshield.fidelity import psnr
+from dctshield.checks.fidelity import psnr
 from dctshield.jpeg import codec, levels
 from dctshield.jpeg.tables import tables
 from dctshield.jpeg.writer import write_jpeg

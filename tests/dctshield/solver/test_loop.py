@@ -4,7 +4,7 @@ import torch
 
 import samples
 from dctshield import Settings
-from dctshield.encoder.encoder import Encoder
+from dctshield.models.encoder import Encoder
 from dctshield.photos import Photo
 from dctshield.pixels import as_pixels
 from dctshield.solver.loop import accumulate, batches

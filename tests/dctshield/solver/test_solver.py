@@ -8,7 +8,7 @@ import torch
 
 import samples
 from dctshield import PhotoError, Settings, Shield, WorkerError
-from dctshield.encoder.encoder import Encoder
+from dctshield.models.encoder import Encoder
 from dctshield.solver.search import Search
 
 NAMES = ["astronaut", "chelsea", "coffee", "rocket"]

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 import samples
-from dctshield.fidelity import psnr
+from dctshield.checks.fidelity import psnr
 from dctshield.jpeg.levels import levels_of
 from dctshield.jpeg.writer import write_jpeg
 from dctshield.pixels import as_pixels

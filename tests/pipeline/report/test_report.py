@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import samples
-from dctshield import round_trip
+from dctshield.models import round_trip
 from dctshield_pipeline import cli
 from dctshield_transforms.ledger import Ledger
 from dctshield_transforms.output import Output

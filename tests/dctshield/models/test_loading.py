@@ -4,8 +4,8 @@ from safetensors.torch import load_file, save_file
 
 import samples
 from dctshield import Settings, SettingsError, Shield, WorkerError
-from dctshield.encoder.encoder import Encoder
-from dctshield.encoder.loading import load_vae
+from dctshield.models.encoder import Encoder
+from dctshield.models.loading import load_vae
 
 
 def test_the_decoder_is_not_kept(tiny_vae):

@@ -3,7 +3,7 @@ import pytest
 from skimage import metrics
 
 import samples
-from dctshield import fidelity
+from dctshield.checks import fidelity
 from dctshield.pixels import as_pixels
 
 

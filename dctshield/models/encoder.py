@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from dctshield.encoder import tuning
-from dctshield.encoder.loading import LatentMean, load_vae
+from dctshield.models import tuning
+from dctshield.models.loading import LatentMean, load_vae
 
 #: Activations that a gradient pass keeps, for each input pixel and first-layer channel.
 _KEPT_VALUES = 28

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from dctshield.encoder.loading import load_vae
+from dctshield.models.loading import load_vae
 from dctshield.tensors import to_tensor
 
 

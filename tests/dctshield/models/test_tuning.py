@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import samples
-from dctshield.encoder import tuning, winograd
-from dctshield.encoder.loading import LatentMean, load_vae
+from dctshield.models import tuning, winograd
+from dctshield.models.loading import LatentMean, load_vae
 
 CPU = torch.device("cpu")
 

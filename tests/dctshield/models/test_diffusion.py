@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 import samples
 import tiny_models
 from dctshield import Settings, Shield, WorkerError
-from dctshield.diffusion import Denoiser, load_edit
-from dctshield.encoder.encoder import Encoder
 from dctshield.evaluation.scene import as_tensor
+from dctshield.models.diffusion import Denoiser, load_edit
+from dctshield.models.encoder import Encoder
 from dctshield.photos import read_photo
 from dctshield.pixels import as_image
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dctshield.encoder.winograd import WinogradConv
+from dctshield.models.winograd import WinogradConv
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""The VAE encoder: loading it, and making its passes cheap."""

@@ -1,0 +1,1 @@
+"""The models: loading a VAE, making its passes cheap, its round trip, and diffusion."""
