@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from dctshield.errors import PhotoError
-from dctshield.photos.parts import Parts
+from dctshield.photos.formats.parts import Parts
 from dctshield.photos.photo import Photo
 from dctshield.photos.writing import join, mask_digest, split
 from dctshield.result import Protected

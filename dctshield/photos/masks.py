@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dctshield.errors import PhotoError
-from dctshield.photos.decoding import decode, decoder_errors
+from dctshield.photos.formats.decoding import decode, decoder_errors
+from dctshield.photos.formats.source import Source, turned
 from dctshield.photos.limits import MAX_SIDE
-from dctshield.photos.source import Source, turned
 from dctshield.settings import Settings
 
 Mask = NDArray[np.bool_]

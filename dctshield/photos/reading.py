@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dctshield.errors import PhotoError
-from dctshield.photos import profiles
-from dctshield.photos.colour import rendering_of
-from dctshield.photos.decoding import decode, decoder_errors
+from dctshield.photos.colour import profiles
+from dctshield.photos.colour.rendering import rendering_of
+from dctshield.photos.formats.decoding import decode, decoder_errors
+from dctshield.photos.formats.source import strips
 from dctshield.photos.limits import output_size
 from dctshield.photos.marker import earlier_result
 from dctshield.photos.masks import read_mask
 from dctshield.photos.photo import Photo
-from dctshield.photos.source import strips
 from dctshield.settings import Settings
 
 Pixels = NDArray[np.uint8]

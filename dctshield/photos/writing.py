@@ -8,9 +8,9 @@ import json
 import numpy as np
 from numpy.typing import NDArray
 
-from dctshield.photos import jpeg, png
+from dctshield.photos.formats import jpeg, png
+from dctshield.photos.formats.parts import Parts
 from dctshield.photos.metadata import Metadata
-from dctshield.photos.parts import Parts
 from dctshield.photos.photo import Photo
 
 

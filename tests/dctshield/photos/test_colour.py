@@ -10,7 +10,7 @@ from PIL import Image, ImageCms
 
 from dctshield import Settings
 from dctshield.photos import read_photo
-from dctshield.photos.profiles import ADOBE_RGB, DISPLAY_P3, SRGB, Space, profile_of
+from dctshield.photos.colour.profiles import ADOBE_RGB, DISPLAY_P3, SRGB, Space, profile_of
 
 DEFAULTS = Settings()
 PROPHOTO = (0.3457, 0.3585, 0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001)

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from dctshield.errors import PhotoError
-from dctshield.photos import exif
-from dctshield.photos.colour import Samples
+from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.colour.rendering import Samples
+from dctshield.photos.formats.pillow_rows import rows_of
+from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
-from dctshield.photos.metadata import Metadata
-from dctshield.photos.pillow_rows import rows_of
-from dctshield.photos.profiles import ColourTags
-from dctshield.photos.source import Source
+from dctshield.photos.metadata import Metadata, exif
 from dctshield.settings import Settings
 
 _Box = tuple[bytes, memoryview]

@@ -8,11 +8,10 @@ import zlib
 from collections.abc import Iterator
 
 from dctshield.errors import PhotoError
-from dctshield.photos import iptc
+from dctshield.photos.colour.profiles import SRGB_CODES, ColourTags
+from dctshield.photos.formats.parts import Parts
 from dctshield.photos.limits import several_frames, truncated
-from dctshield.photos.metadata import Metadata
-from dctshield.photos.parts import Parts
-from dctshield.photos.profiles import SRGB_CODES, ColourTags
+from dctshield.photos.metadata import Metadata, iptc
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEAD_BYTES = 33

@@ -6,8 +6,8 @@ import re
 
 from PIL.ExifTags import IFD, Base
 
-from dctshield.photos import tiff
-from dctshield.photos.leaks import holds_picture, leaks
+from dctshield.photos.metadata import directories
+from dctshield.photos.metadata.leaks import holds_picture, leaks
 
 #: What one JPEG segment holds.
 _MOST_BYTES = 65_527
@@ -51,23 +51,23 @@ _KNOWN_MAKERS = re.compile(rb"apple|canon|fujifilm|nikon|olympus|om d|panasonic|
 
 
 def orientation_of(block: bytes) -> int | None:
-    reader = tiff.Reader(block)
+    reader = directories.Reader(block)
     return next((n for n in reader.numbers(reader.first, Base.Orientation) if 1 <= n <= 8), None)
 
 
 def says_adobe_rgb(block: bytes) -> bool:
     """Cameras set to Adobe RGB embed no profile, and say so here instead."""
-    reader = tiff.Reader(block)
+    reader = directories.Reader(block)
     details = reader.child(reader.first, IFD.Exif)
-    return tiff.value_of(reader.child(details, IFD.Interop), 1).startswith(b"R03")
+    return directories.value_of(reader.child(details, IFD.Interop), 1).startswith(b"R03")
 
 
 def filtered(block: bytes, everything: bool) -> bytes:
     """The block to publish, from an EXIF block or a whole TIFF file; empty if nothing is kept."""
-    reader = tiff.Reader(block)
+    reader = directories.Reader(block)
     details = reader.child(reader.first, IFD.Exif)
     first = _kept(reader.first, _ALL_FIRST if everything else _SAFE)
-    children: dict[int, tiff.Directory] = {IFD.Exif: _kept(details, _SAFE)}
+    children: dict[int, directories.Directory] = {IFD.Exif: _kept(details, _SAFE)}
     if everything:
         children[IFD.Exif] |= _kept(details, {t for t in details if t in _EXIF_TAGS} - _STALE)
         children[IFD.GPSInfo] = _kept(reader.child(reader.first, IFD.GPSInfo), set(range(32)))
@@ -75,26 +75,26 @@ def filtered(block: bytes, everything: bool) -> bytes:
         if (
             note
             and 8 <= note.offset <= _MOST_BYTES - len(note.value)
-            and _KNOWN_MAKERS.match(tiff.value_of(first, Base.Make))
+            and _KNOWN_MAKERS.match(directories.value_of(first, Base.Make))
             and not holds_picture(bytes(note.value))
         ):
             children[IFD.Exif][Base.MakerNote] = note
-    directories = [first, *children.values()]
-    while any(directories):
-        written = tiff.write(reader.order, first, children)
+    kept = [first, *children.values()]
+    while any(kept):
+        written = directories.write(reader.order, first, children)
         if len(written) <= _MOST_BYTES:
             return written
-        entries = ((directory, tag) for directory in directories for tag in directory)
+        entries = ((directory, tag) for directory in kept for tag in directory)
         directory, tag = max(entries, key=lambda at: len(at[0][at[1]].value))
         del directory[tag]
     return b""
 
 
-def _kept(directory: tiff.Directory, tags: set[int]) -> tiff.Directory:
+def _kept(directory: directories.Directory, tags: set[int]) -> directories.Directory:
     kept = {}
     for tag in tags & directory.keys():
         entry = directory[tag]
-        is_text = entry.type in (tiff.TEXT, 129) or tag == Base.UserComment
+        is_text = entry.type in (directories.TEXT, 129) or tag == Base.UserComment
         is_text |= Base.XPTitle <= tag <= Base.XPSubject
         longest = _MOST_BYTES if is_text else _MOST_BINARY_BYTES
         if len(entry.value) <= longest and not leaks(bytes(entry.value)):

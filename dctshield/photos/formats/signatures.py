@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from dctshield.errors import PhotoError
-from dctshield.photos import tiff
+from dctshield.photos.metadata import directories
 
 READABLE = "JPEG, PNG, TIFF, WebP, AVIF, HEIC, GIF, BMP and camera RAW"
 
@@ -50,7 +50,7 @@ def identify(data: bytes) -> str:
     if not data:
         raise PhotoError("empty", "the file is empty")
     if name := _match(_PHOTOS, data):
-        return "RAW" if name == "TIFF" and tiff.is_camera_raw(data) else name
+        return "RAW" if name == "TIFF" and directories.is_camera_raw(data) else name
     if name := _match(_OTHER_IMAGES, data):
         raise PhotoError("unsupported", f"{name} files are not read, only {READABLE}")
     if name := _match(_NOT_IMAGES, data):

@@ -16,13 +16,13 @@ from collections.abc import Callable, Iterator
 from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 from dctshield.errors import PhotoError
-from dctshield.photos import exif, heif, jpeg, png, raw, tiff_pages
-from dctshield.photos.formats import identify
+from dctshield.photos.colour.profiles import ADOBE_RGB, ColourTags
+from dctshield.photos.formats import heif, jpeg, png, raw, tiff
+from dctshield.photos.formats.pillow_rows import Rows, rows_of, with_colour_key, with_low_bytes
+from dctshield.photos.formats.signatures import identify
+from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_bytes, check_size, several_frames, truncated
-from dctshield.photos.metadata import Metadata
-from dctshield.photos.pillow_rows import Rows, rows_of, with_colour_key, with_low_bytes
-from dctshield.photos.profiles import ADOBE_RGB, ColourTags
-from dctshield.photos.source import Source
+from dctshield.photos.metadata import Metadata, exif
 from dctshield.settings import Settings
 
 #: How decoders say that a file is damaged.
@@ -171,7 +171,7 @@ def _bmp(data: bytes, settings: Settings) -> Source:
 _DECODERS: dict[str, Callable[[bytes, Settings], Source]] = {
     "JPEG": _jpeg,
     "PNG": _png,
-    "TIFF": tiff_pages.decode,
+    "TIFF": tiff.decode,
     "WebP": _webp,
     "GIF": _gif,
     "BMP": _bmp,

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dctshield.errors import PhotoError
-from dctshield.photos import iptc, xmp
+from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.formats.parts import Parts
 from dctshield.photos.limits import truncated
-from dctshield.photos.metadata import Metadata
-from dctshield.photos.parts import Parts
-from dctshield.photos.profiles import ColourTags
+from dctshield.photos.metadata import Metadata, iptc, xmp
 
 _START, _END, _SCAN, _COMMENT = 0xD8, 0xD9, 0xDA, 0xFE
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

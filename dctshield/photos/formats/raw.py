@@ -7,10 +7,10 @@ import io
 from typing import Any
 
 from dctshield.errors import PhotoError
-from dctshield.photos import jpeg, tiff, tiff_pages
+from dctshield.photos.formats import jpeg, tiff
+from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, truncated
-from dctshield.photos.metadata import Metadata
-from dctshield.photos.source import Source
+from dctshield.photos.metadata import Metadata, directories
 from dctshield.settings import Settings
 
 #: The EXIF orientation for each of LibRaw's flips.
@@ -31,8 +31,9 @@ def decode(data: bytes, settings: Settings) -> Source:
             file.open_buffer(io.BytesIO(data))
             sizes = file.sizes
             check_size((sizes.width, sizes.height), settings)
-            metadata = tiff_pages.metadata_in(data)
-            if not tiff.Reader(data).first:  # CR3 and RAF are not TIFFs; their previews have EXIF.
+            metadata = tiff.metadata_in(data)
+            # CR3 and RAF are not TIFFs; their previews have EXIF.
+            if not directories.Reader(data).first:
                 with contextlib.suppress(library.LibRawError, PhotoError):
                     metadata = _preview_metadata(file.extract_thumb().data)
             # The white balance of the shot, and sRGB's curve.

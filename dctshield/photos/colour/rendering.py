@@ -12,8 +12,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from dctshield.errors import PhotoError
-from dctshield.photos import profiles
-from dctshield.photos.profiles import P3_SPACE, SAMPLES, SRGB_CURVE, SRGB_SPACE, ColourTags, Space
+from dctshield.photos.colour import profiles
+from dctshield.photos.colour.profiles import (
+    P3_SPACE,
+    SAMPLES,
+    SRGB_CURVE,
+    SRGB_SPACE,
+    ColourTags,
+    Space,
+)
 
 #: (rows, width, channels), of 8 or 16 bits.
 Samples = NDArray[Any]

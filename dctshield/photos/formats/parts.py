@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.metadata import Metadata
-from dctshield.photos.profiles import ColourTags
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from dctshield.errors import PhotoError
-from dctshield.photos import profiles
-from dctshield.photos.colour import Samples, to_srgb
+from dctshield.photos.colour import profiles
+from dctshield.photos.colour.rendering import Samples, to_srgb
 
 Rows = Callable[[slice], Samples]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from dctshield.photos.leaks import leaks
+from dctshield.photos.metadata.leaks import leaks
 
 _RESOURCE = b"8BIM\x04\x04"
 _CHARACTER_SET, _VERSION = (1, 90), (2, 0)

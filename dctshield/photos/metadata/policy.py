@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from dctshield.photos import exif, iptc, xmp
+from dctshield.photos.metadata import exif, iptc, xmp
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,12 @@ from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
 
 from dctshield.errors import PhotoError
-from dctshield.photos import iptc, tiff
-from dctshield.photos.colour import Samples
+from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.colour.rendering import Samples
+from dctshield.photos.formats.pillow_rows import rows_of, with_low_bytes
+from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
-from dctshield.photos.metadata import Metadata
-from dctshield.photos.pillow_rows import rows_of, with_low_bytes
-from dctshield.photos.profiles import ColourTags
-from dctshield.photos.source import Source
+from dctshield.photos.metadata import Metadata, directories, iptc
 from dctshield.settings import Settings
 
 _MOST_PREVIEWS = 32
@@ -31,12 +30,12 @@ class _Page(TiffImagePlugin.TiffImageFile):
 
 def metadata_in(data: bytes) -> Metadata:
     """Of a TIFF file, or a RAW file built like one. The file is its own EXIF block."""
-    first = tiff.Reader(data).first
+    first = directories.Reader(data).first
     return Metadata(
         exif=data,
-        xmp=(tiff.value_of(first, Base.XMLPacket),),
-        iptc=tiff.value_of(first, Base.IPTCNAA)
-        or iptc.from_resources(tiff.value_of(first, Base.ImageResources)),
+        xmp=(directories.value_of(first, Base.XMLPacket),),
+        iptc=directories.value_of(first, Base.IPTCNAA)
+        or iptc.from_resources(directories.value_of(first, Base.ImageResources)),
     )
 
 
@@ -54,7 +53,7 @@ def decode(data: bytes, settings: Settings) -> Source:
         raise PhotoError(
             "unsupported", "16-bit TIFF with separate planes is read only when it is compressed"
         )
-    profile = tiff.value_of(tiff.Reader(data).first, Base.InterColorProfile)
+    profile = directories.value_of(directories.Reader(data).first, Base.InterColorProfile)
     stored = rows_of(image, profile)
 
     def rows(span: slice) -> Samples:
@@ -81,7 +80,7 @@ def decode(data: bytes, settings: Settings) -> Source:
 def _only_page(data: bytes) -> _Page:
     """The one full-size page. Thumbnails and the levels of a pyramid are not pages."""
     if (
-        Base.StripOffsets not in (first := tiff.Reader(data).first)
+        Base.StripOffsets not in (first := directories.Reader(data).first)
         and Base.TileOffsets not in first
     ):
         raise truncated("TIFF")  # Most writers put the directory last.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dctshield.photos.colour import Samples, to_8_bits
+from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.colour.rendering import Samples, to_8_bits
+from dctshield.photos.formats.parts import Parts
 from dctshield.photos.metadata import Metadata
-from dctshield.photos.parts import Parts
-from dctshield.photos.profiles import ColourTags
 
 _STRIP_PIXELS = 2**19
 

@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 
 from defusedxml.ElementTree import iterparse
 
-from dctshield.photos.exif import CAMERA_FIELDS
-from dctshield.photos.leaks import leaks
+from dctshield.photos.metadata.exif import CAMERA_FIELDS
+from dctshield.photos.metadata.leaks import leaks
 
 _ADOBE = "http://ns.adobe.com/"
 _NAMESPACES = {
