@@ -22,10 +22,10 @@ from unittest import mock
 from PIL import Image
 
 from dctshield import Protected
-from dctshield_pipeline import launch
-from dctshield_transforms import Run, immunize
+from dctshield_pipeline.local import launch
+from dctshield_transforms import Run
+from dctshield_transforms.archive import immunize, process
 from dctshield_transforms.storage import Store
-from dctshield_transforms.worker import process
 
 TARGET = 0.9
 

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from dctshield import Settings, SettingsError
 from dctshield.options import options_of
 from dctshield_pipeline.dataflow.options import DataflowOptions
-from dctshield_transforms import run_files
-from dctshield_transforms.output import Output
-from dctshield_transforms.run import Run, RunOptions
+from dctshield_transforms.archive import run_files
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.run import Run, RunOptions
 from dctshield_transforms.storage import Store
 
 T = TypeVar("T")

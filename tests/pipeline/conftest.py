@@ -5,7 +5,7 @@ import pytest
 
 from archives import Archive
 from dctshield import Shield
-from dctshield_transforms.worker import process
+from dctshield_transforms.archive import process
 
 
 @dataclasses.dataclass

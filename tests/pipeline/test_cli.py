@@ -10,12 +10,13 @@ import torch
 from apache_beam.options.pipeline_options import DirectOptions, StandardOptions
 
 from archives import command
-from dctshield_pipeline import arguments, exits, launch
+from dctshield_pipeline import arguments, exits
 from dctshield_pipeline.cli import command_parser
 from dctshield_pipeline.commands import COMMANDS
-from dctshield_transforms import faults
-from dctshield_transforms.planning.decisions import REASONS
-from dctshield_transforms.rows import SCHEMA, STATUSES
+from dctshield_pipeline.local import launch
+from dctshield_transforms.archive import faults
+from dctshield_transforms.archive.planning.decisions import REASONS
+from dctshield_transforms.archive.rows import SCHEMA, STATUSES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -81,7 +82,7 @@ def test_beams_options_pass_through_wherever_they_stand():
 def test_a_workers_error_is_recognised_in_a_relayed_traceback():
     relayed = RuntimeError(
         "Traceback (most recent call last):\n  ...\n"
-        "dctshield_transforms.faults.RunError: disk full [while running 'Immunize/Protect']\n"
+        "dctshield_transforms.archive.faults.RunError: disk full [while running 'Protect']\n"
     )
     assert exits.explain(relayed) == (1, "disk full")
     assert exits.explain(RuntimeError("a bug")) is None
@@ -95,7 +96,8 @@ for name in ("protect", "plan", "status", "verify", "prune"):
     assert main([name, "--help"]) == 0
 assert "apache_beam" not in sys.modules
 import apache_beam as beam
-from dctshield_pipeline import job, launch
+from dctshield_pipeline import job
+from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
 from dctshield_transforms.storage import Store
 del Store._backend

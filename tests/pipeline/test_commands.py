@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from archives import Archive, command, files_in
-from dctshield_transforms.ledger import Ledger, shard_of
-from dctshield_transforms.output import Output
+from dctshield_transforms.archive.ledger import Ledger, shard_of
+from dctshield_transforms.archive.output import Output
 from dctshield_transforms.storage.local import LocalDisk
 
 NAMES = ["a.jpg", "b.png", "trip/c.jpg", "trip/d.jpg"]

@@ -10,10 +10,11 @@ import threading
 from pathlib import Path
 
 from archives import command, files_in
-from dctshield_pipeline import job, launch
+from dctshield_pipeline import job
+from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
-from dctshield_transforms.ledger import Ledger
-from dctshield_transforms.output import Output
+from dctshield_transforms.archive.ledger import Ledger
+from dctshield_transforms.archive.output import Output
 
 # Runs the command, and signals itself just after the nth write or delete below a folder. It has no
 # main guard, as users' scripts may not.
@@ -21,8 +22,8 @@ DRIVER = """
 import itertools, os, signal, sys, threading
 import stand_ins
 from dctshield_pipeline.cli import main
-from dctshield_transforms.output import Output
-from dctshield_transforms.worker import process
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive import process
 
 number, method, folder, nth, *arguments = sys.argv[1:]
 real, calls = getattr(Output, method), itertools.count(1)

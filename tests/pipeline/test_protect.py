@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from archives import Archive, files_in
-from dctshield_transforms.rows import SCHEMA
+from dctshield_transforms.archive.rows import SCHEMA
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from PIL import Image
 import dctshield.settings
 from archives import command, files_in, picture
 from dctshield import PhotoError
-from dctshield_transforms.planning import context
+from dctshield_transforms.archive.planning import context
 from dctshield_transforms.storage.local import LocalDisk
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import samples
 import stores
 from archives import QUICK, command, files_in, picture
-from dctshield_transforms.ledger import Ledger
-from dctshield_transforms.output import Output
+from dctshield_transforms.archive.ledger import Ledger
+from dctshield_transforms.archive.output import Output
 from dctshield_transforms.storage import Store
 
 BUCKET = Path(__file__).parents[1] / "fixtures" / "schema_1"

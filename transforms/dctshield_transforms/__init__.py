@@ -6,21 +6,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dctshield_transforms.immunize import Immunize
+    from dctshield_transforms.archive.immunize import Immunize
+    from dctshield_transforms.archive.results import WriteResults
+    from dctshield_transforms.archive.rows import ResultRow
+    from dctshield_transforms.archive.run import Run, RunOptions
     from dctshield_transforms.manifests import PhotoRow, ReadManifests
-    from dctshield_transforms.results import WriteResults
-    from dctshield_transforms.rows import ResultRow
-    from dctshield_transforms.run import Run, RunOptions
 
 # Imported on first use: Beam takes seconds to load, and reading an output does not need it.
 _MODULES = {
-    "Immunize": "immunize",
+    "Immunize": "archive.immunize",
     "PhotoRow": "manifests",
     "ReadManifests": "manifests",
-    "ResultRow": "rows",
-    "Run": "run",
-    "RunOptions": "run",
-    "WriteResults": "results",
+    "ResultRow": "archive.rows",
+    "Run": "archive.run",
+    "RunOptions": "archive.run",
+    "WriteResults": "archive.results",
 }
 
 __all__ = [

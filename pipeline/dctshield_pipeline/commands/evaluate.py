@@ -28,7 +28,7 @@ from dctshield.evaluation.options import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
 from dctshield_pipeline import arguments, exits, terminal
 from dctshield_transforms import locations
-from dctshield_transforms.run import Run, RunOptions
+from dctshield_transforms.archive.run import Run, RunOptions
 
 BEAM_OPTIONS = True
 
@@ -71,7 +71,7 @@ def execute(args: argparse.Namespace) -> int:
     run_options = arguments.from_arguments(RunOptions, args)
     run = Run(input=args.input, output=args.output, options=run_options)
     from dctshield_pipeline.evaluate import files, launch
-    from dctshield_pipeline.launch import pipeline_options
+    from dctshield_pipeline.local.launch import pipeline_options
 
     launch.launch(run, protocol, pipeline_options(args.beam))
     record = files.read_record(run)

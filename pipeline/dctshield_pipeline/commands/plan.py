@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     run = arguments.run_from(args)
-    from dctshield_pipeline import forecast, launch
+    from dctshield_pipeline.local import forecast, launch
 
     expected = forecast.forecast(run, launch.pipeline_options(args.beam))
     terminal.show(expected, _lines(expected), args.json)

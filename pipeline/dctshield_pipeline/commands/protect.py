@@ -21,7 +21,7 @@ from typing import Any
 
 from dctshield_pipeline import arguments, exits, terminal
 from dctshield_pipeline.dataflow.options import DataflowOptions
-from dctshield_transforms.rows import STATUSES
+from dctshield_transforms.archive.rows import STATUSES
 
 BEAM_OPTIONS = True
 
@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     run = arguments.run_from(args)
-    from dctshield_pipeline import launch
     from dctshield_pipeline.dataflow import submit
+    from dctshield_pipeline.local import launch
 
     options = launch.pipeline_options(args.beam)
     cloud = arguments.from_arguments(DataflowOptions, args)

@@ -9,8 +9,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from dctshield_pipeline import arguments, exits, pruning, terminal
-from dctshield_transforms.run import RunOptions
+from dctshield_pipeline import arguments, exits, terminal
+from dctshield_transforms.archive import pruning
+from dctshield_transforms.archive.run import RunOptions
 from dctshield_transforms.storage import Store
 
 _MAX_LINES = 50

@@ -9,11 +9,11 @@ import argparse
 from typing import Any
 
 from dctshield_pipeline import arguments, exits, terminal
-from dctshield_transforms import run_files
-from dctshield_transforms.ledger import Ledger
-from dctshield_transforms.output import Output
-from dctshield_transforms.rows import STATUSES
-from dctshield_transforms.totals import Totals
+from dctshield_transforms.archive import run_files
+from dctshield_transforms.archive.ledger import Ledger
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.rows import STATUSES
+from dctshield_transforms.archive.totals import Totals
 
 _PHOTO_STATUSES = ("protected", "weak", "failed")
 

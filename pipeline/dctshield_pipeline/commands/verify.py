@@ -12,7 +12,7 @@ from typing import Any
 
 from dctshield import Settings
 from dctshield_pipeline import arguments, exits, terminal
-from dctshield_pipeline.verification import verify
+from dctshield_transforms.archive.verification import verify
 from dctshield_transforms.storage import Store
 
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     output = arguments.output_from(args)
     if args.measure:
-        from dctshield_pipeline.remeasure import Remeasure
+        from dctshield_transforms.archive.remeasure import Remeasure
 
         measure = Remeasure(Store(args.source_storage_options), args.device or "auto")
         with contextlib.closing(measure):

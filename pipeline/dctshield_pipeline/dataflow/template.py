@@ -13,10 +13,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from dctshield import SettingsError
-from dctshield_pipeline import arguments, launch
+from dctshield_pipeline import arguments
 from dctshield_pipeline.dataflow import submit
 from dctshield_pipeline.dataflow.jobs import Jobs
 from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.local import launch
 
 _REQUIRED = ("input", "output")
 

@@ -16,8 +16,8 @@ from dctshield.evaluation.summary import Summary
 from dctshield_pipeline.evaluate import parquet, tables
 from dctshield_pipeline.evaluate.findings import Findings
 from dctshield_transforms import locations
-from dctshield_transforms.output import Output
-from dctshield_transforms.run import Run
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.run import Run
 
 RECORD = "evaluation.json"
 TABLES = "tables.md"

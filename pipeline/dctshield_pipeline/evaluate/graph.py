@@ -16,9 +16,9 @@ from dctshield.evaluation.protocol import Protocol
 from dctshield.evaluation.summary import Experiment, summarise
 from dctshield_pipeline.evaluate import files
 from dctshield_pipeline.evaluate.worker import Worker
-from dctshield_transforms import progress
+from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import PhotoRow, ReadManifests
-from dctshield_transforms.run import Run
+from dctshield_transforms.runtime import progress
 
 
 def build(pipeline: beam.Pipeline, run: Run, protocol: Protocol) -> None:

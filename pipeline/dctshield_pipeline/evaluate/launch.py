@@ -14,11 +14,11 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from dctshield import SettingsError
 from dctshield.evaluation.protocol import Protocol
 from dctshield_pipeline.evaluate import graph
-from dctshield_pipeline.launch import is_local, run_locally
-from dctshield_pipeline.meter import Meter
+from dctshield_pipeline.local.launch import is_local, run_locally
+from dctshield_pipeline.local.meter import Meter
+from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import check_input
-from dctshield_transforms.progress import Progress, read_progress
-from dctshield_transforms.run import Run
+from dctshield_transforms.runtime.progress import Progress, read_progress
 
 _EXTRA = ("cv2", "matplotlib", "torchmetrics", "transformers")
 

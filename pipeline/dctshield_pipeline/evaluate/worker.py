@@ -16,13 +16,15 @@ from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
 from dctshield.evaluation.protocol import Protocol
 from dctshield.photos import is_marked
 from dctshield_pipeline.evaluate import parquet
-from dctshield_transforms import faults, locations, progress
+from dctshield_transforms import locations
+from dctshield_transforms.archive import faults
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import PhotoRow, has_photo_suffix
 from dctshield_transforms.manifests.row import storable
-from dctshield_transforms.output import Output
-from dctshield_transforms.run import Run
+from dctshield_transforms.runtime import progress
+from dctshield_transforms.runtime.decoders import Decoder
 from dctshield_transforms.storage import StorageError
-from dctshield_transforms.worker.decoders import Decoder
 
 if TYPE_CHECKING:
     from dctshield.evaluation.bench import Bench

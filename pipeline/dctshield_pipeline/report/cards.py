@@ -14,8 +14,8 @@ from dctshield.settings import DEFAULT_VAE, parse_range
 from dctshield_pipeline.report import pictures
 from dctshield_pipeline.report.options import ReportOptions
 from dctshield_pipeline.report.pictures import Picture, embedded
-from dctshield_transforms.output import Output
-from dctshield_transforms.rows import ResultRow
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.rows import ResultRow
 from dctshield_transforms.storage import StorageError, Store
 
 #: Below this long side a VAE's reconstruction is poor whether or not the photo is protected.

@@ -8,7 +8,7 @@ from typing import Any
 
 from dctshield import SettingsError
 from dctshield.options import option
-from dctshield_transforms.run import storage_option
+from dctshield_transforms.archive.run import storage_option
 
 LATEST = "latest"
 ALL = "all"

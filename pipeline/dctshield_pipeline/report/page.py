@@ -18,9 +18,10 @@ from dctshield_pipeline.report import pictures, tables
 from dctshield_pipeline.report.cards import CardMaker
 from dctshield_pipeline.report.options import ALL, LATEST, ReportOptions
 from dctshield_pipeline.report.summary import Summary
-from dctshield_transforms import locations, run_files
-from dctshield_transforms.output import IMAGES, Output
-from dctshield_transforms.rows import STATUSES
+from dctshield_transforms import locations
+from dctshield_transforms.archive import run_files
+from dctshield_transforms.archive.output import IMAGES, Output
+from dctshield_transforms.archive.rows import STATUSES
 
 _RECENT_RUNS = 8
 

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dctshield_transforms import locations
-from dctshield_transforms.ledger import Ledger
-from dctshield_transforms.output import Output
-from dctshield_transforms.rows import check_version, to_parquet
+from dctshield_transforms.archive.ledger import Ledger
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.rows import check_version, to_parquet
 
 _COLUMNS = [
     *("manifest_uri", "name", "status", "reason", "error_kind", "error", "schema_version"),

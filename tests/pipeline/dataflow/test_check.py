@@ -1,8 +1,8 @@
 import apache_beam as beam
 
 import samples
-from dctshield_pipeline import launch
 from dctshield_pipeline.dataflow import check
+from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
 
 

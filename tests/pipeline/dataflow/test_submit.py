@@ -12,12 +12,13 @@ from google.api_core.exceptions import PermissionDenied
 from google.cloud.dataflow_v1beta3 import AutoscalingAlgorithm
 
 import deployment
-from dctshield_pipeline import cli, job, launch
+from dctshield_pipeline import cli, job
 from dctshield_pipeline.dataflow import check, submit
 from dctshield_pipeline.dataflow.jobs import Jobs
 from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
-from dctshield_transforms.faults import RunError
+from dctshield_transforms.archive.faults import RunError
 
 PLACES = ["gs://archive/photos", "--output", "gs://protected"]
 CLOUD = {

@@ -12,8 +12,8 @@ from PIL import Image
 import samples
 from dctshield.models import round_trip
 from dctshield_pipeline import cli
-from dctshield_transforms.ledger import Ledger
-from dctshield_transforms.output import Output
+from dctshield_transforms.archive.ledger import Ledger
+from dctshield_transforms.archive.output import Output
 
 HOSTILE = "<img src=x onerror=alert(1)>.jpg"
 MISSING = "<script>alert(2)<\\script>{{7*7}}.jpg"

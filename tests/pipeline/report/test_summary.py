@@ -10,8 +10,8 @@ from dctshield_pipeline.report.histogram import Histogram
 from dctshield_pipeline.report.options import ReportOptions
 from dctshield_pipeline.report.page import render, write_report
 from dctshield_pipeline.report.summary import Summary
-from dctshield_transforms.output import Output
-from dctshield_transforms.rows import ResultRow, to_parquet
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.rows import ResultRow, to_parquet
 from dctshield_transforms.storage import Store
 
 

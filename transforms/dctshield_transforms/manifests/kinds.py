@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 
 from dctshield_transforms import locations
-from dctshield_transforms.names import PHOTO_SUFFIXES
+from dctshield_transforms.suffixes import PHOTO_SUFFIXES
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")

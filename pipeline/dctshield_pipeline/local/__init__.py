@@ -1,0 +1,1 @@
+"""Running a graph on this machine, with progress and Ctrl-C."""

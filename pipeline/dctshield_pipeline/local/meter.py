@@ -1,0 +1,68 @@
+"""A local run's progress, on one line of a terminal or as plain lines in a log."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import time
+
+from dctshield_pipeline.terminal import duration, printable
+from dctshield_transforms.runtime.progress import Progress
+
+# A log gets a line this often at first, and less often as the run grows long.
+_LOG_SECONDS = 5
+_MAX_LOG_SECONDS = 300
+
+
+class Meter:
+    """Writes to stderr."""
+
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+        self._started = time.monotonic()
+        self._next_line = self._started
+        self._stage = ""
+        #: When work was first seen, and how much was done by then.
+        self._origin: tuple[float, float] | None = None
+
+    def show(self, progress: Progress) -> None:
+        now = time.monotonic()
+        stage, details = self.describe(progress, now)
+        line = printable(f"{stage}{details}")
+        if self._live:
+            self._overwrite(line[: shutil.get_terminal_size().columns - 1])
+        elif stage != self._stage or now >= self._next_line:
+            elapsed = now - self._started
+            print(f"[{duration(elapsed)}] {line}", file=sys.stderr, flush=True)
+            self._next_line = now + min(_MAX_LOG_SECONDS, max(_LOG_SECONDS, elapsed / 20))
+        self._stage = stage
+
+    def close(self) -> None:
+        if self._live:
+            self._overwrite("")
+
+    def describe(self, progress: Progress, now: float) -> tuple[str, str]:
+        """The stage of the run, and how far it has come."""
+        if progress.planned is None:
+            return "Finding the photos that need work", ""
+        if progress.loading:
+            return "Loading the model", ""
+        if progress.done >= progress.planned:
+            return "Writing the results", ""
+        parts = [f"{progress.done:,} of {progress.planned:,} photos done"]
+        if progress.failed:
+            parts.append(f"{progress.failed:,} failed")
+        done = progress.done + sum(step / steps for _, step, steps in progress.solving)
+        if self._origin is None and done > progress.failed:
+            self._origin = (now, done)
+        if self._origin and done > self._origin[1]:
+            pace = (now - self._origin[0]) / (done - self._origin[1])
+            parts.append(f"ETA {duration(pace * (progress.planned - done))}")
+        if progress.solving:
+            name, step, steps = max(progress.solving, key=lambda p: (p[1] < p[2], p[1]))
+            parts.append(f"step {step}/{steps} of {name}")
+        return "Protecting", f": {', '.join(parts)}"
+
+    @staticmethod
+    def _overwrite(line: str) -> None:
+        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)

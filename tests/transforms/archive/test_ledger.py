@@ -1,0 +1,63 @@
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from dctshield_transforms.archive import ledger, rows
+from dctshield_transforms.archive.faults import RunError
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.rows import ResultRow
+
+FIRST, SECOND, THIRD = [n for n in map(str, range(400)) if ledger.shard_of(n) == "00"][:3]
+
+
+def done(name, at):
+    return ResultRow(name=name, status="protected", output_path=f"images/{name}", recorded_at=at)
+
+
+@pytest.fixture
+def book(tmp_path):
+    return ledger.Ledger(Output.open(str(tmp_path)))
+
+
+def test_overlapping_folds_lose_nothing_and_leave_one_table(book, tmp_path):
+    book.record(done(FIRST, "1"), "work")
+    book.record(done(SECOND, "1"), "work")
+
+    def overtake(_):
+        book.record(done(SECOND, "2"), "more work")
+        book.record(done(THIRD, "2"), "work")
+        book.fold("00")
+
+    book.fold("00", overtake)
+    [table] = (tmp_path / "current").iterdir()
+    stored = {row.name: row.recorded_at for row in rows.from_parquet(table.read_bytes())}
+    assert stored == {FIRST: "1", SECOND: "2", THIRD: "2"}
+    assert book.unfolded_shards() == []
+
+
+def test_a_passing_failure_does_not_unpublish_and_old_news_does_not_displace():
+    known = {FIRST: done(FIRST, "2"), SECOND: done(SECOND, "2")}
+    stale = done(SECOND, "1")._replace(reason="refreshed")
+    ledger.note(known, [ResultRow(name=FIRST).failed("storage", "timed out"), stale])
+    assert known == {
+        FIRST: done(FIRST, "2")._replace(error_kind="storage", error="timed out"),
+        SECOND: done(SECOND, "2"),
+    }
+
+
+def test_a_record_is_later_than_the_one_it_replaces_whatever_the_clock():
+    future = "2999-01-01T00:00:00.000000+00:00"
+    assert rows.now(after=future) > future
+
+
+def test_columns_may_come_and_go_but_a_later_version_is_refused():
+    def stored(version):
+        buffer = io.BytesIO()
+        pq.write_table(pa.table({"name": ["a"], "novel": [1], "schema_version": [version]}), buffer)
+        return list(rows.from_parquet(buffer.getvalue()))
+
+    assert stored(1) == [ResultRow(name="a")]
+    with pytest.raises(RunError, match="upgrade dctshield"):
+        stored(rows.SCHEMA_VERSION + 1)

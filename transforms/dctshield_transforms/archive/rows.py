@@ -1,0 +1,136 @@
+"""The results row: one type for Beam, for Parquet and for the records in `state/`."""
+
+import datetime
+import io
+import itertools
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dctshield_transforms.archive.faults import RunError
+
+#: Raised only when a column changes its meaning. Readers ignore columns that they do not know.
+SCHEMA_VERSION = 1
+
+STATUSES = ("protected", "unchanged", "weak", "skipped", "deferred", "failed")
+
+_BATCH_ROWS = 10_000
+
+
+class ResultRow(NamedTuple):
+    """What became of one input row. docs/results.md describes each column."""
+
+    manifest_uri: str | None = None
+    manifest_row: int | None = None
+    source_uri: str | None = None
+    source_version: str | None = None
+    source_bytes: int | None = None
+    mask_uri: str | None = None
+    mask_version: str | None = None
+    extra: Mapping[str, str] = {}
+    name: str | None = None
+    status: str = "deferred"
+    reason: str | None = None
+    error_kind: str | None = None
+    error: str | None = None
+    source_sha256: str | None = None
+    mask_sha256: str | None = None
+    output_uri: str | None = None
+    output_path: str | None = None
+    output_version: str | None = None
+    output_bytes: int | None = None
+    output_sha256: str | None = None
+    width: int | None = None
+    height: int | None = None
+    preset: str | None = None
+    vae: str | None = None
+    edit_range: str | None = None
+    settings_hash: str | None = None
+    recipe_hash: str | None = None
+    target_sha256: str | None = None
+    limits: str | None = None
+    steps: int | None = None
+    latent_ratio: float | None = None
+    psnr: float | None = None
+    ssim: float | None = None
+    seconds: float | None = None
+    device: str | None = None
+    copied: bool = False
+    outdated: bool = False
+    computed_in: str | None = None
+    recorded_at: str | None = None
+    schema_version: int = SCHEMA_VERSION
+
+    def failed(self, kind: str, message: str) -> "ResultRow":
+        return self._replace(status="failed", error_kind=kind, error=message)
+
+    def skipped_like(self, takedown: "ResultRow") -> "ResultRow":
+        return self._replace(
+            status="skipped", reason=None, error_kind=takedown.error_kind, error=takedown.error
+        )
+
+    def repeating(self, earlier: "ResultRow") -> "ResultRow":
+        """This input row, with the outcome and the figures of an earlier one."""
+        row = ResultRow._make(self[:_INPUT_COLUMNS] + earlier[_INPUT_COLUMNS:])
+        if not earlier.output_path:
+            return row
+        status = "weak" if earlier.status == "weak" else "unchanged"
+        return row._replace(status=status, error_kind=None, error=None)
+
+
+# The columns before `status` describe the input row; the rest, what became of it.
+_INPUT_COLUMNS = ResultRow._fields.index("status")
+
+
+_ARROW_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    Mapping[str, str]: pa.map_(pa.string(), pa.string()),
+}
+
+SCHEMA = pa.schema(
+    (column, _ARROW_TYPES.get(hint) or _ARROW_TYPES[typing.get_args(hint)[0]])
+    for column, hint in typing.get_type_hints(ResultRow).items()
+)
+
+
+def now(after: str | None = None) -> str:
+    """The time in UTC, as ISO 8601 text that sorts; later than `after` even if clocks disagree."""
+    time = datetime.datetime.now(datetime.UTC)
+    if after:
+        time = max(time, datetime.datetime.fromisoformat(after) + datetime.timedelta.resolution)
+    return time.isoformat(timespec="microseconds")
+
+
+def check_version(version: int) -> None:
+    """Refuse what a later release wrote, which this one would misread or cut short."""
+    if version > SCHEMA_VERSION:
+        raise RunError(
+            f"the output has schema_version {version} and this release knows {SCHEMA_VERSION}; "
+            "upgrade dctshield"
+        )
+
+
+def from_stored(values: Mapping[str, Any]) -> ResultRow:
+    """A row from any release up to this one; columns that it lacks take their defaults."""
+    check_version(values["schema_version"])
+    return ResultRow(**{column: values[column] for column in ResultRow._fields if column in values})
+
+
+def to_parquet(rows: Iterable[ResultRow]) -> bytes:
+    buffer = io.BytesIO()
+    remaining = iter(rows)
+    with pq.ParquetWriter(buffer, SCHEMA, compression="zstd") as writer:
+        while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
+            writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=SCHEMA))
+    return buffer.getvalue()
+
+
+def from_parquet(data: bytes) -> Iterator[ResultRow]:
+    for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(_BATCH_ROWS):
+        yield from map(from_stored, batch.to_pylist(maps_as_pydicts="strict"))

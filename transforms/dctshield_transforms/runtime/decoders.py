@@ -1,0 +1,125 @@
+"""Decoding in child processes, so that a file which crashes or hangs a decoder fails alone."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from PIL import Image
+
+from dctshield import PhotoError, Settings, WorkerError
+from dctshield.photos import Photo
+
+# A fresh interpreter: a fork would inherit gcsfs's threads, and multiprocessing's spawn would run
+# the user's script again.
+COMMAND = [sys.executable, "-P", "-m", "dctshield_transforms.runtime.decoder_process"]
+
+_START_SECONDS = 300
+_KILLED = -9
+
+
+def sample_photo() -> bytes:
+    """A small, sound photo. A worker that fails on it would fail on any."""
+    buffer = io.BytesIO()
+    detail = Image.effect_mandelbrot((32, 32), (-2, -1.5, 1, 1.5), 20)
+    detail.convert("RGB").save(buffer, "JPEG")
+    return buffer.getvalue()
+
+
+class Decoder:
+    """One child process, started at its first photo and again after it dies."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def read(self, data: bytes, settings: Settings, mask: bytes | None = None) -> Photo:
+        """`read_photo`, in the child. A crash counts only if a fresh child repeats it."""
+        try:
+            return self._read_once(data, settings, mask)
+        except PhotoError as error:
+            if error.kind != "decoder_crashed":
+                raise
+        return self._read_once(data, settings, mask)
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            with contextlib.suppress(BrokenPipeError), child:
+                child.kill()
+
+    def _read_once(self, data: bytes, settings: Settings, mask: bytes | None) -> Photo:
+        if self._child is None or self._child.poll() is not None:
+            self._start()
+        return self._ask(data, settings, mask, self._timeout)
+
+    def _start(self) -> None:
+        self.close()
+        self._child = subprocess.Popen(
+            COMMAND,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            # Out of the terminal's reach: Ctrl-C must not look like a crash caused by the photo.
+            start_new_session=True,
+        )
+        try:
+            self._ask(sample_photo(), Settings(), None, _START_SECONDS)
+        except PhotoError as error:
+            raise WorkerError(f"the decoder fails even on a sound photo: {error}") from error
+
+    def _ask(self, data: bytes, settings: Settings, mask: bytes | None, timeout: float) -> Photo:
+        child = self._child
+        assert child
+        assert child.stdin
+        assert child.stdout
+        started = time.monotonic()
+        try:
+            pickle.dump((data, settings, mask, timeout), child.stdin, pickle.HIGHEST_PROTOCOL)
+            child.stdin.flush()
+            answer: Photo | PhotoError = pickle.load(child.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            answer = _cause_of_death(child.wait(), time.monotonic() - started, timeout)
+            self.close()
+        if isinstance(answer, PhotoError):
+            raise answer
+        return answer
+
+
+def _cause_of_death(status: int, seconds: float, timeout: float) -> PhotoError:
+    if status == _KILLED:
+        return PhotoError("out_of_memory", "the system killed the decoder, most likely for memory")
+    if seconds >= timeout:
+        message = f"decoding took more than {timeout:g} s; --decode-timeout raises the limit"
+        return PhotoError("decoder_timeout", message)
+    return PhotoError("decoder_crashed", f"the file crashed its decoder (exit status {status})")
+
+
+class Decoders:
+    """A few decoders, lent to one thread at a time."""
+
+    def __init__(self, count: int, timeout: float) -> None:
+        self._all = [Decoder(timeout) for _ in range(count)]
+        # Last in, first out, so that a light load starts few processes.
+        self._idle: queue.LifoQueue[Decoder] = queue.LifoQueue()
+        for decoder in self._all:
+            self._idle.put(decoder)
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[Decoder]:
+        decoder = self._idle.get()
+        try:
+            yield decoder
+        finally:
+            self._idle.put(decoder)
+
+    def close(self) -> None:
+        for decoder in self._all:
+            decoder.close()
