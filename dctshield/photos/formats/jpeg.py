@@ -61,12 +61,14 @@ def split(data: bytes) -> Parts:
     jfif = [_segment(_JFIF, fields[:7].ljust(9, b"\0")) for fields in found[_JFIF][:1]]
     body[:0] = [_segment(_ADOBE, fields[:7]) for fields in found[_ADOBE][-1:]]
     more_xmp = b"".join(piece[40:] for piece in sorted(found[_MORE_XMP]))
+    # Some writers give every piece the same number, and then the file's order holds.
+    profile = b"".join(piece[2:] for piece in sorted(found[_PROFILE], key=lambda p: p[:1]))
     return Parts(
         format="jpeg",
         head=b"".join([data[:2], *jfif]),
         body=body,
         image_data=body,
-        colour=ColourTags(profile=b"".join(piece[2:] for piece in sorted(found[_PROFILE]))),
+        colour=ColourTags(profile=profile),
         metadata=Metadata(
             exif=b"".join(found[_EXIF][:1]),
             xmp=(*found[_XMP], more_xmp),

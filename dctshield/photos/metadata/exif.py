@@ -22,7 +22,7 @@ CAMERA_FIELDS = """
     Flash FocalLength FocalLengthIn35mmFilm ExposureMode WhiteBalance SceneCaptureType
 """
 _OTHER_SAFE_FIELDS = """
-    Artist Copyright ImageDescription XPTitle XPComment XPAuthor XPKeywords XPSubject Rating
+    Artist Copyright ImageDescription XPTitle XPAuthor XPKeywords XPSubject Rating
     OffsetTime OffsetTimeOriginal OffsetTimeDigitized SubsecTime SubsecTimeOriginal
     SubsecTimeDigitized ExifVersion XResolution YResolution ResolutionUnit
 """
@@ -31,7 +31,7 @@ _SAFE |= {0xA436, 0xA437, 0xA438}  # EXIF 3's title, photographer and editor
 
 # Beyond the safe fields, the first directory mostly describes the source's pixels or holds more.
 _ALL_FIRST = _SAFE | {Base.Software, Base.ProcessingSoftware, Base.HostComputer, Base.RatingPercent}
-_ALL_FIRST |= {Base.UniqueCameraModel, Base.CameraSerialNumber, Base.PageName}
+_ALL_FIRST |= {Base.UniqueCameraModel, Base.CameraSerialNumber, Base.PageName, Base.XPComment}
 # In the EXIF directory, these describe the source's size, colour and coding, or point elsewhere.
 _STALE = {
     Base.ExifImageWidth,

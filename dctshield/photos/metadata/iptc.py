@@ -9,9 +9,8 @@ from dctshield.photos.metadata.leaks import leaks
 
 _RESOURCE = b"8BIM\x04\x04"
 _CHARACTER_SET, _VERSION = (1, 90), (2, 0)
-# Title, keywords, instructions, dates, author, headline, credit, source, copyright, contact,
-# caption and its writer.
-_SAFE = {(2, n) for n in (5, 25, 40, 55, 60, 62, 63, 80, 85, 105, 110, 115, 116, 118, 120, 122)}
+# Title, keywords, dates, author, headline, credit, source, copyright, contact, caption, its writer.
+_SAFE = {(2, n) for n in (5, 25, 55, 60, 62, 63, 80, 85, 105, 110, 115, 116, 118, 120, 122)}
 # The other text fields, less the rasterised caption (125) and the orientation (131). Previews are
 # 200 to 202, and the later records hold whole files.
 _ALL = {(2, n) for n in range(1, 200)} - {(2, 125), (2, 131)}

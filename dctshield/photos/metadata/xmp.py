@@ -42,7 +42,7 @@ _SAFE_FIELDS = {
     "Iptc4xmpExt": "DigitalSourceType",
     "xmp": "CreateDate ModifyDate Rating",
     "xmpRights": "Marked Owner UsageTerms WebStatement Certificate",
-    "photoshop": "AuthorsPosition CaptionWriter Credit DateCreated Headline Instructions Source",
+    "photoshop": "AuthorsPosition CaptionWriter Credit DateCreated Headline Source",
     "lr": "hierarchicalSubject",
     "tiff": "Artist Copyright ImageDescription Make Model DateTime",
     "exif": CAMERA_FIELDS,

@@ -56,6 +56,18 @@ def test_a_large_profile_is_split_or_applied(files, picture, publish, shown, siz
     assert np.abs(shown(publish(photo)) - shown(data)).mean() < 3
 
 
+@pytest.mark.parametrize("numbers", [(1, 2, 3), (3, 1, 2), (1, 1, 1), (0, 0, 0)])
+def test_a_profiles_pieces_go_by_number_and_then_by_file_order(files, picture, numbers):
+    wide = profile(PROPHOTO, 1.8)
+    pieces = [wide[:700], wide[700:1400], wide[1400:]]
+    stored = [pieces[n - 1] for n in numbers] if len(set(numbers)) == 3 else pieces
+    segments = b"".join(
+        files.segment(0xE2, b"ICC_PROFILE\0" + bytes([number, 3]) + piece)
+        for number, piece in zip(numbers, stored, strict=True)
+    )
+    assert read_photo(files.save(picture, "JPEG", extra=segments), DEFAULTS).profile == wide
+
+
 @pytest.mark.parametrize("bad", [b"nonsense", SRGB_PROFILE[:200], profile(SRGB, 1.8, grey=True)])
 def test_a_profile_that_viewers_ignore_is_dropped(files, picture, bad):
     photo = read_photo(files.save(picture, "PNG", icc_profile=bad), DEFAULTS)

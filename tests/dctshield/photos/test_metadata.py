@@ -37,6 +37,7 @@ XMP = packet(
 <dc:creator><rdf:Seq><rdf:li e:GPSLongitude="PRIVATE-nested">Zoë</rdf:li></rdf:Seq></dc:creator>
 <xmp:Thumbnails><rdf:Alt><rdf:li img:image="{ENCODED}"/></rdf:Alt></xmp:Thumbnails>
 <own:Notes>{ENCODED}</own:Notes><own:Hex>{THUMBNAIL.hex()}</own:Hex>
+<ps:Instructions xmlns:ps="http://ns.adobe.com/photoshop/1.0/">PRIVATE-embargo</ps:Instructions>
 <own:Job>PRIVATE-job</own:Job><own:From>from /Volumes/SECRET disk/a b.NEF</own:From>""",
     'e:GPSLatitude="PRIVATE-gps" aux:SerialNumber="PRIVATE-serial" tiff:Orientation="1" '
     'crs:RawFileName="SECRET.CR2" GCamera:MotionPhoto="1"',
@@ -47,6 +48,7 @@ IPTC = b"".join(
         ((1, 90), b"\x1b%G"),
         ((2, 25), b"harbour"),
         ((2, 25), b"dawn"),
+        ((2, 40), b"PRIVATE-embargo"),
         ((2, 92), b"PRIVATE-place"),
         ((2, 116), "© Zoë".encode()),
         ((2, 120), b"Boats, by AP /Reuters/ see https://example.org/a/b.jpg"),
@@ -65,6 +67,7 @@ def stuffed_exif(note=b"PRIVATE-note"):
     exif = Image.Exif()
     exif.update({271: "Canon", 315: "Ada", 33432: "CC ZoEE", 270: "Boats"})
     exif.update({269: "/home/SECRET/scan", 274: 1, 0xC634: THUMBNAIL})
+    exif[0x9C9C] = "Windows' comment".encode("utf-16-le")
     details = {36867: "2020:01:02 03:04:05", 0xA431: "PRIVATE-serial", 37500: note}
     exif.get_ifd(0x8769).update({**details, 37510: bytes(8) + THUMBNAIL})
     exif.get_ifd(0x8825).update({1: "N", 2: (51.0, 30.0, 0.0), 18: "PRIVATE-gps"})
@@ -161,13 +164,14 @@ def test_credit_stays_and_only_all_keeps_what_is_private(stuffed, republish, nam
     assert exif.get_ifd(0x8825).get(2) == ((51, 30, 0) if everything else None)
     assert details.get(37500) == (b"PRIVATE-note" if everything else None)
     assert (0xA431 in details) == everything
-    for private in (b"gps", b"serial", b"nested", b"job"):
+    assert (0x9C9C in exif) == everything
+    for private in (b"gps", b"serial", b"nested", b"job", b"embargo"):
         assert (b"PRIVATE-" + private in xmp) == everything
     if name in ("JPEG", "MPO", "PNG", "TIFF"):
         assert records[2, 25] == [b"harbour", b"dawn"]
         assert records[2, 116].decode() == "© Zoë"
         assert records[2, 120].startswith(b"Boats, by AP")
-        assert ((2, 92) in records) == everything
+        assert ((2, 92) in records) == ((2, 40) in records) == everything
 
 
 def test_a_maker_note_with_a_preview_is_dropped_even_from_all(files, picture, republish):
