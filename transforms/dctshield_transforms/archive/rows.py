@@ -56,6 +56,7 @@ class ResultRow(NamedTuple):
     latent_ratio: float | None = None
     psnr: float | None = None
     ssim: float | None = None
+    visibility: float | None = None
     seconds: float | None = None
     device: str | None = None
     copied: bool = False
