@@ -74,6 +74,16 @@ def test_lists(tmp_path, name, text):
     assert found == [f"{tmp_path}/{photo}" for photo in ("a.jpg", "#1, 2.jpg", "b c.jpg")]
 
 
+def test_output_name_is_a_column_of_its_own(tmp_path):
+    rows = rows_of(tmp_path, "m.csv", "uri,Output Name\na.heic, web/007.jpg\nb.jpg,\n")
+    assert [(row.output_name, row.extra) for row in rows] == [("web/007.jpg", {}), (None, {})]
+
+
+def test_a_byte_that_is_not_text_makes_no_folder(tmp_path):
+    _, row = rows_of(tmp_path, "m.csv", "uri,note\na.jpg,\ncafé.jpg,©\n".encode("cp1252"))
+    assert (row.error_kind, row.source_uri) == ("bad_row", f"{tmp_path}/caf\\udce9.jpg")
+
+
 def test_parquet_values_become_text(tmp_path):
     columns = {
         "Path": ["a.jpg", None, "c.jpg"],

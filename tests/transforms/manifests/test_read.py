@@ -9,6 +9,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 
 import samples
+import stores
 from dctshield_transforms.manifests import (
     Input,
     InputError,
@@ -18,6 +19,7 @@ from dctshield_transforms.manifests import (
     default_source_root,
     read_manifests,
 )
+from dctshield_transforms.storage import Store
 from dctshield_transforms.storage.local import LocalDisk
 
 
@@ -60,6 +62,40 @@ def test_a_scan_follows_links_but_not_in_circles_or_into_the_output(tmp_path):
         (tmp_path / link).symlink_to(tmp_path / target)
     found = kinds_in(tmp_path / "in", exclude=(str(tmp_path / "alias"),))
     assert set(found) == {"a.jpg", "linked/b.jpg", "c.jpg"}
+
+
+OTHER_OUTPUT = ("dctshield.json", "images/a.jpg", "weak/x/b.jpg")
+
+
+@pytest.mark.parametrize("pattern", ["", "/*", "/**/*.jpg"])
+def test_any_runs_output_is_left_out(tmp_path, pattern):
+    make(tmp_path, "a.jpg", "x/images/b.jpg")
+    for output in ("trial", "x/y/trial"):
+        make(tmp_path / output, *OTHER_OUTPUT)
+    rows = list(read_manifests(f"{tmp_path}{pattern}"))
+    photos = {row.source_uri for row in rows if not row.status}
+    assert photos == {f"{tmp_path}/a.jpg", f"{tmp_path}/x/images/b.jpg"}
+    if not pattern:
+        assert kinds_in(tmp_path)["x/y/trial"] == "output_folder"
+
+
+def test_an_output_deep_in_a_bucket_is_left_out():
+    with stores.gcs() as bucket:
+        store, kept = Store(bucket.options), ["x/y/a.jpg", "x/y/trial2/images/b.jpg"]
+        for name in sorted([*kept, *(f"x/y/trial/{name}" for name in OTHER_OUTPUT)]):
+            store.write(f"{bucket.url}/{name}", b"x")
+        rows = list(read_manifests(Input(bucket.url, store)))
+    assert {row.source_uri.removeprefix(f"{bucket.url}/"): row.error_kind for row in rows} == {
+        **dict.fromkeys(kept),
+        "x/y/trial": "output_folder",
+    }
+
+
+def test_an_output_is_no_input_but_its_images_may_be(tmp_path):
+    make(tmp_path, *OTHER_OUTPUT)
+    with pytest.raises(InputError, match="is the output of a run"):
+        check_input(Input(str(tmp_path)))
+    assert kinds_in(tmp_path / "images") == {"a.jpg": None}
 
 
 def test_the_output_may_hold_the_input_but_not_be_it(tmp_path):

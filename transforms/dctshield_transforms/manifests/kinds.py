@@ -11,6 +11,9 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 MANIFEST_SUFFIXES = (*TABLE_SUFFIXES, *JSON_SUFFIXES, ".parquet", ".pq", ".txt", ".lst", ".list")
 
+#: The file by which a run's output folder is known.
+OUTPUT_MARKER = "dctshield.json"
+
 _NOT_PHOTOS = {
     "video": "mp4 m4v mov avi mkv webm mts m2ts mpg mpeg wmv 3gp flv lrv mxf insv",
     "sidecar": "xmp aae thm pp3 dop on1 cos acr json xml gpx srt wav lrcat md5 sha256",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dctshield_transforms.manifests.cells import as_text
 from dctshield_transforms.manifests.record import Record, check_columns
 
 _BATCH_ROWS = 1024
@@ -40,12 +40,4 @@ def _open(file: BinaryIO, uri_column: str) -> pq.ParquetFile:
 def _as_text(column: pa.Array) -> list[str | None]:
     if pa.types.is_temporal(column.type):  # Python's own types would lose nanoseconds.
         column = column.cast(pa.string())
-    return [None if value is None else _text(value) for value in column.to_pylist()]
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=_text)
-    return str(value)
+    return [None if value is None else as_text(value) for value in column.to_pylist()]

@@ -8,8 +8,9 @@ from typing import Literal
 
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import formats, globs, kinds, parquet
+from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.input import Input, InputError
-from dctshield_transforms.manifests.row import PhotoRow, storable
+from dctshield_transforms.manifests.row import PhotoRow
 from dctshield_transforms.manifests.scan import Scan, file_row
 from dctshield_transforms.manifests.values import RowMaker
 from dctshield_transforms.storage import Entry, StorageError
@@ -97,7 +98,7 @@ def _split_pattern(source: Input) -> Iterator[PhotoRow | Part | None]:
     beside = tuple(folder for folder in source.exclude if folder != root)
     scan = Scan(dataclasses.replace(source, exclude=beside), root)
     for entry in globs.candidates(source.store, root, pattern):
-        if entry is None or scan.leaves_out(entry):
+        if entry is None or scan.leaves_out(entry) or scan.lies_in_output(entry):
             yield None
         elif entry.is_folder:
             yield Part("folder", entry.uri, root)
@@ -110,13 +111,23 @@ def _split_pattern(source: Input) -> Iterator[PhotoRow | Part | None]:
 
 def _split_folder(source: Input, part: Part, flat: bool) -> Iterator[PhotoRow | Part | None]:
     scan = Scan(source, part.root)
-    flat = flat and locations.scheme_of(part.uri) in locations.BUCKETS
     # The slash keeps a folder whose own name ends in one, as `a//b.jpg` has, apart from `a`.
-    for entry in (source.store.files if flat else source.store.children)(f"{part.uri}/"):
-        if scan.leaves_out(entry):
-            yield None
-        else:
-            yield Part("folder", entry.uri, part.root) if entry.is_folder else scan.row(entry)
+    folder = f"{part.uri}/"
+    if scan.is_output(folder):
+        if part.uri == source.location:
+            raise InputError(
+                f"{locations.public(part.uri)} is the output of a run, since it holds "
+                f"{kinds.OUTPUT_MARKER}; give the folder of photos inside it that you mean"
+            )
+        yield scan.output_row(part.uri)
+    elif flat and locations.scheme_of(part.uri) in locations.BUCKETS:
+        yield from scan.rows_of_listing(source.store.files(folder))
+    else:
+        for entry in source.store.children(folder):
+            if scan.leaves_out(entry):
+                yield None
+            else:
+                yield Part("folder", entry.uri, part.root) if entry.is_folder else scan.row(entry)
 
 
 def _split_manifest(source: Input, part: Part) -> Iterator[PhotoRow | Part]:

@@ -11,6 +11,8 @@ from dctshield_transforms.manifests.input import InputError
 
 #: How many lines at the top of a text manifest are searched for its columns.
 HEAD_LINES = 100
+#: The columns that have a meaning, besides the photo's own.
+OPTIONAL_COLUMNS = ("mask_uri", "preset", "output_name")
 
 
 class Record(NamedTuple):
@@ -38,6 +40,6 @@ def check_columns(names: Iterable[str], uri_column: str, place: str) -> None:
             f"{place}: no column is called {uri_column!r}; the columns found are {found}. "
             "Rename one, or name it with --uri-column"
         )
-    for special in (uri_column, "mask_uri", "preset"):
+    for special in (uri_column, *OPTIONAL_COLUMNS):
         if keys.count(column_key(special)) > 1:
             raise InputError(f"{place}: several columns mean {special!r}; found {found}")

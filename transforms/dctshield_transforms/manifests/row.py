@@ -1,14 +1,16 @@
 """The element that reading an input yields."""
 
+import math
+import numbers
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 
+from dctshield_transforms.manifests.cells import as_text, storable
 
-class PhotoRow(NamedTuple):
-    """One row of a manifest, or one file of a folder scan."""
 
+class _Fields(NamedTuple):
     #: The manifest, the scanned folder or the single photo that was given as the input.
     manifest_uri: str
     #: Counts the manifest's rows from 1, without its header and empty rows. None in a scan.
@@ -30,6 +32,33 @@ class PhotoRow(NamedTuple):
     #: The addresses as given, where they hold a password or a signature. Never to be stored.
     signed_source: str | None = None
     signed_mask: str | None = None
+    #: The photo's path under `images/`, in place of one that mirrors its source.
+    output_name: str | None = None
+
+
+class PhotoRow(_Fields):
+    """One row of a manifest, or one file of a folder scan.
+
+    It takes values as a database gives them. Nulls are left out, and what is not text is made
+    text. A `manifest_row` that is no 64-bit integer moves to `extra`. Without a source, the row is
+    a failed one.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, *args: Any, **named: Any) -> "PhotoRow":
+        given = _Fields(*args, **named)._asdict()
+        extra = dict(given.pop("extra") or {})
+        values = {name: _FITTED.get(name, _text)(value) for name, value in given.items()}
+        if values["manifest_row"] is None and not _is_null(given["manifest_row"]):
+            extra.setdefault("manifest_row", given["manifest_row"])
+        values["extra"] = {_cell(k): _cell(v) for k, v in extra.items() if not _is_null(v)}
+        values["manifest_uri"] = values["manifest_uri"] or ""
+        if not values["source_uri"]:
+            values["source_uri"] = ""
+            if not values["status"]:
+                values |= {"status": "failed", "error_kind": "bad_row", "error": "no source_uri"}
+        return super().__new__(cls, **values)
 
     @property
     def source_location(self) -> str:
@@ -50,9 +79,26 @@ class PhotoRow(NamedTuple):
         return f"PhotoRow({', '.join(shown)})"
 
 
+def _is_null(value: Any) -> bool:
+    """NaN is how a data frame spells null."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _cell(value: Any) -> str:
+    return as_text(value).encode(errors="backslashreplace").decode()
+
+
+def _text(value: Any) -> str | None:
+    return None if _is_null(value) else storable(as_text(value)) or None
+
+
+def _integer(value: Any) -> int | None:
+    whole = isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**63
+    return int(value) if whole else None
+
+
+_FITTED: dict[str, Any] = {"manifest_row": _integer, "size": _integer, "scanned": bool}
+
+# Beam takes a row's schema from the annotations of its own class.
+PhotoRow.__annotations__ = _Fields.__annotations__
 beam.coders.registry.register_coder(PhotoRow, beam.coders.RowCoder)
-
-
-def storable(text: str) -> str:
-    """`text` with escapes for what no coder or table can hold, such as undecodable bytes."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import os
+from collections.abc import Iterable, Iterator
 
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import kinds
+from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.input import Input, InputError
-from dctshield_transforms.manifests.row import PhotoRow, storable
+from dctshield_transforms.manifests.row import PhotoRow
 from dctshield_transforms.storage import Entry, StorageError
 
 _REASONS = {
@@ -15,6 +18,7 @@ _REASONS = {
     "sidecar": "a sidecar file",
     "system_file": "a hidden or system file",
     "not_a_photo": "not a photo",
+    "output_folder": "the output of a run",
 }
 
 
@@ -23,6 +27,7 @@ class Scan:
 
     def __init__(self, source: Input, root: str) -> None:
         self._root = root
+        self.is_output = functools.lru_cache(maxsize=256)(functools.partial(_is_output, source))
         self._input = storable(locations.public(source.location))
         real_root, excluded = _real(root), [_real(folder) for folder in source.exclude]
         if real_root in excluded:
@@ -37,12 +42,36 @@ class Scan:
         uri = locations.join(_real(entry.uri), "") if entry.is_folder else entry.uri
         return any(locations.relative_to(uri, folder) is not None for folder in self._excluded)
 
+    def lies_in_output(self, entry: Entry) -> bool:
+        """Whether a folder between the root and `entry` is the output of any run."""
+        folders = self._inside(entry.uri).split("/")[:-1]
+        depths = range(1, len(folders) + 1)
+        return any(self.is_output(locations.join(self._root, *folders[:n])) for n in depths)
+
+    def rows_of_listing(self, files: Iterable[Entry]) -> Iterator[PhotoRow | None]:
+        """The rows of a bucket's whole listing, with None for what is left out.
+
+        A bucket lists by name, so an output's marker comes before its photos.
+        """
+        output = None
+        for entry in files:
+            if self.leaves_out(entry) or (output and entry.uri.startswith(f"{output}/")):
+                yield None
+            elif locations.name_of(entry.uri) == kinds.OUTPUT_MARKER:
+                output = locations.parent(entry.uri)
+                yield self.output_row(output)
+            else:
+                yield self.row(entry)
+
+    def output_row(self, folder: str) -> PhotoRow:
+        """The row that stands for the output of another run."""
+        return skipped(self.row(Entry(folder)), "output_folder")
+
     def row(self, entry: Entry) -> PhotoRow:
         """The row of a file: to be done, or skipped if its name shows that it is no photo."""
         row = file_row(self._input, entry)._replace(scanned=True)
-        if kind := kinds.skip_kind(self._inside(entry.uri)):
-            return row._replace(status="skipped", error_kind=kind, error=_REASONS[kind])
-        return row
+        kind = kinds.skip_kind(self._inside(entry.uri))
+        return skipped(row, kind) if kind else row
 
     def unlisted(self, folder: str, error: StorageError) -> PhotoRow:
         """The row that stands for a folder which could not be listed."""
@@ -62,6 +91,15 @@ def file_row(input_uri: str, entry: Entry) -> PhotoRow:
     if row.source_uri != uri:
         return row.failed("bad_name", f"{row.source_uri}: the name is not UTF-8; rename the file")
     return row if uri == entry.uri else row._replace(signed_source=entry.uri)
+
+
+def skipped(row: PhotoRow, kind: str) -> PhotoRow:
+    """`row`, skipped for the given cause."""
+    return row._replace(status="skipped", error_kind=kind, error=_REASONS[kind])
+
+
+def _is_output(source: Input, folder: str) -> bool:
+    return source.store.exists(locations.join(folder, kinds.OUTPUT_MARKER))
 
 
 def _real(folder: str) -> str:

@@ -10,12 +10,15 @@ import unicodedata
 from dctshield.errors import PhotoError
 from dctshield.presets import PRESETS
 from dctshield_transforms import locations
+from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.input import Input
 from dctshield_transforms.manifests.lines import ENCODING_ADVICE, UNDECODED
-from dctshield_transforms.manifests.record import Record, column_key
-from dctshield_transforms.manifests.row import PhotoRow, storable
+from dctshield_transforms.manifests.record import OPTIONAL_COLUMNS, Record, column_key
+from dctshield_transforms.manifests.row import PhotoRow
 
 _column_key = functools.lru_cache(maxsize=4096)(column_key)
+#: Each column that holds a location, and the fields for its public and its whole form.
+_LOCATIONS = (("uri", "source_uri", "signed_source"), ("mask_uri", "mask_uri", "signed_mask"))
 
 
 class RowMaker:
@@ -26,7 +29,8 @@ class RowMaker:
         self._manifest = storable(locations.public(uri))
         self._folder = locations.parent(uri)
         self._origin = locations.split(uri)[:2]
-        self._roles = {"maskuri": "mask", "preset": "preset", column_key(source.uri_column): "uri"}
+        self._roles = {column_key(name): name for name in OPTIONAL_COLUMNS}
+        self._roles[column_key(source.uri_column)] = "uri"
 
     def __call__(self, number: int, record: Record) -> PhotoRow:
         special: dict[str, str] = {}
@@ -35,27 +39,25 @@ class RowMaker:
         for name, value in record.fields.items():
             if UNDECODED.search(name + value):
                 problem = f"{storable(name)} is not valid text; {ENCODING_ADVICE}"
-                name, value = storable(name), storable(value)
             if (role := self._roles.get(_column_key(name))) is None:
                 extra[name] = value
             elif special.setdefault(role, _trimmed(value)) != _trimmed(value):
                 problem = f"{name} stands twice, with different values"
-        row = PhotoRow(self._manifest, number, "", extra=extra)
+        found: dict[str, str | None] = {"source_uri": None}
         try:
-            if special.get("uri"):
-                uri, signed = self._locate(special["uri"])
-                row = row._replace(source_uri=uri, signed_source=signed)
-            if special.get("mask"):
-                uri, signed = self._locate(special["mask"])
-                row = row._replace(mask_uri=uri, signed_mask=signed)
-            if problem or not row.source_uri:
+            for role, uri, signed in _LOCATIONS:
+                if special.get(role):
+                    found[uri], found[signed] = self._locate(special[role])
+            if problem or not found["source_uri"]:
                 raise PhotoError("bad_row", problem or f"{self._source.uri_column} is empty")
-            for location in filter(None, (row.source_uri, row.mask_uri)):
+            for location in filter(None, (found["source_uri"], found.get("mask_uri"))):
                 self._check_allowed(location)
-            return row._replace(preset=_preset(special.get("preset")))
+            found["preset"] = _preset(special.get("preset"))
         except PhotoError as error:
-            message = locations.redact(storable(f"{self._manifest}, {record.place}: {error}"))
-            return row.failed(error.kind, message)
+            message = locations.redact(f"{self._manifest}, {record.place}: {error}")
+            found |= {"status": "failed", "error_kind": error.kind, "error": message}
+        found["output_name"] = special.get("output_name")
+        return PhotoRow(self._manifest, number, extra=extra, **found)
 
     def _locate(self, text: str) -> tuple[str, str | None]:
         """The public location, and the whole one if that holds a secret."""
