@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
-from dctshield import Settings
+from dctshield import Settings, Shield
 from dctshield_pipeline.cli import main
+from stand_ins import WatchedShield
 
 QUICK = ("--preset", "fast", "--steps", "2", "--max-ratio", "inf", "--device", "cpu")
 
@@ -40,7 +41,7 @@ def command(*words):
         contextlib.redirect_stdout(io.StringIO()) as out,
         contextlib.redirect_stderr(io.StringIO()) as err,
     ):
-        status = main([str(word) for word in words])
+        status = main([str(word) for word in words], WatchedShield if WatchedShield.log else Shield)
     return Printed(status, out.getvalue(), err.getvalue())
 
 

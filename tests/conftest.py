@@ -14,6 +14,7 @@ import pytest
 from hypothesis import settings
 
 import samples
+import stand_ins
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,3 +24,11 @@ settings.load_profile("seeded")
 def tiny_vae(tmp_path_factory):
     """The folder of a small random encoder: good for plumbing, and for nothing else."""
     return samples.save_tiny_vae(tmp_path_factory.mktemp("vae"))
+
+
+@pytest.fixture
+def solver():
+    """Counts what `stand_ins.WatchedShield` does in this process. `archives.command` uses it."""
+    stand_ins.WatchedShield.log = stand_ins.SolverLog()
+    yield stand_ins.WatchedShield.log
+    stand_ins.WatchedShield.log = None

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
-from dctshield import Settings, SettingsError
+from dctshield import Settings, SettingsError, Shield
 from dctshield.options import options_of
 from dctshield_pipeline.dataflow.options import DataflowOptions
 from dctshield_transforms.archive import run_files
@@ -87,6 +87,7 @@ def run_from(args: argparse.Namespace) -> Run:
         output=args.output,
         settings=from_arguments(Settings, args),
         options=from_arguments(RunOptions, args),
+        shield=getattr(args, "shield", Shield),
     )
 
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 
+from dctshield import Shield
 from dctshield_pipeline import exits
 from dctshield_pipeline.arguments import parse, suggestion
 from dctshield_pipeline.commands import COMMANDS
 from dctshield_pipeline.terminal import printable
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one subcommand and return its exit status."""
+def main(argv: Sequence[str] | None = None, shield: Callable[..., Shield] = Shield) -> int:
+    """Run one subcommand and return its exit status. A run loads its model with `shield`."""
     try:
-        return _execute(list(sys.argv[1:] if argv is None else argv))
+        return _execute(list(sys.argv[1:] if argv is None else argv), shield)
     except SystemExit as leaving:  # argparse, after its help or its complaint.
         return int(leaving.code or 0)
     except KeyboardInterrupt:
@@ -44,7 +45,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _execute(argv: list[str]) -> int:
+def _execute(argv: list[str], shield: Callable[..., Shield]) -> int:
     if not argv or argv[0] not in COMMANDS:
         overview = _overview()
         if argv and not argv[0].startswith("-"):
@@ -53,6 +54,7 @@ def _execute(argv: list[str]) -> int:
         overview.print_help(sys.stderr)
         return exits.USAGE
     parser = command_parser(argv[0])
+    parser.set_defaults(shield=shield)
     command = parser.get_default("command")
     status: int = command.execute(parse(parser, argv[1:], getattr(command, "BEAM_OPTIONS", False)))
     return status

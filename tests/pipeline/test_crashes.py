@@ -23,7 +23,6 @@ import itertools, os, signal, sys, threading
 import stand_ins
 from dctshield_pipeline.cli import main
 from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive import process
 
 number, method, folder, nth, *arguments = sys.argv[1:]
 real, calls = getattr(Output, method), itertools.count(1)
@@ -36,8 +35,7 @@ def fatal(output, path, *rest):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 setattr(Output, method, fatal)
-process.Shield = stand_ins.PlainShield
-sys.exit(main(["protect", *arguments]))
+sys.exit(main(["protect", *arguments], stand_ins.PlainShield))
 """
 
 
@@ -46,7 +44,7 @@ def signalled(archive, number, *point):
     script.write_text(DRIVER)
     return subprocess.run(
         [sys.executable, script, *map(str, (int(number), *point)), *archive.arguments()],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
         timeout=300,

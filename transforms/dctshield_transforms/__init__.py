@@ -1,4 +1,8 @@
-"""Beam transforms that protect photos: `ReadManifests`, then `Immunize`, then `WriteResults`."""
+"""Beam transforms that protect photos.
+
+`Protect` takes and gives bytes in any pipeline. `ReadManifests`, `Immunize` and `WriteResults`
+keep an archive.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +15,14 @@ if TYPE_CHECKING:
     from dctshield_transforms.archive.rows import ResultRow
     from dctshield_transforms.archive.run import Run, RunOptions
     from dctshield_transforms.manifests import PhotoRow, ReadManifests
+    from dctshield_transforms.protect import Failure, Protect
 
 # Imported on first use: Beam takes seconds to load, and reading an output does not need it.
 _MODULES = {
+    "Failure": "protect",
     "Immunize": "archive.immunize",
     "PhotoRow": "manifests",
+    "Protect": "protect",
     "ReadManifests": "manifests",
     "ResultRow": "archive.rows",
     "Run": "archive.run",
@@ -24,8 +31,10 @@ _MODULES = {
 }
 
 __all__ = [
+    "Failure",
     "Immunize",
     "PhotoRow",
+    "Protect",
     "ReadManifests",
     "ResultRow",
     "Run",

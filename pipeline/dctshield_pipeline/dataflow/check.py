@@ -23,8 +23,10 @@ def build(pipeline: beam.Pipeline, run: Run) -> beam.PCollection:
     """
     plan = pipeline | ReadManifests(run.manifests) | Plan(run)
     count = plan["work"] | "CountWork" >> beam.combiners.Count.Globally()
-    witnesses = AsSingleton(plan["witnesses"])
-    quiet = plan["context"] | "Begin" >> beam.Map(_begin_if_quiet, AsSingleton(count), witnesses)
+    sample_sources = AsSingleton(plan["sample_sources"])
+    quiet = plan["context"] | "Begin" >> beam.Map(
+        _begin_if_quiet, AsSingleton(count), sample_sources
+    )
     rows = plan["settled"] | "IfQuiet" >> beam.Filter(lambda _, keep: keep, AsSingleton(quiet))
     _ = rows | WriteResults(run, skip_empty=True) | "Announce" >> beam.Map(announce)
     return count | "IfWork" >> beam.FlatMap(_if_work)
@@ -36,9 +38,9 @@ def photos_to_do(result: Any) -> int | None:
     return max((counter.result for counter in counters), default=None)
 
 
-def _begin_if_quiet(context: Any, count: int, witnesses: list[str]) -> bool:
+def _begin_if_quiet(context: Any, count: int, sample_sources: list[str]) -> bool:
     if not count:
-        context.begin(found_photos=bool(witnesses))
+        context.begin(found_photos=bool(sample_sources))
     return not count
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
-from apache_beam.utils.shared import Shared
 
 from dctshield.evaluation.measurement import MEASURED
 from dctshield.evaluation.protocol import Protocol
@@ -19,6 +18,7 @@ from dctshield_pipeline.evaluate.worker import Worker
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import PhotoRow, ReadManifests
 from dctshield_transforms.runtime import progress
+from dctshield_transforms.runtime.bundles import RuntimeDoFn
 
 
 def build(pipeline: beam.Pipeline, run: Run, protocol: Protocol) -> None:
@@ -40,7 +40,7 @@ def build(pipeline: beam.Pipeline, run: Run, protocol: Protocol) -> None:
     rows = (
         photos
         | "Spread" >> beam.Reshuffle()
-        | "Evaluate" >> beam.ParDo(_Evaluate(run, protocol), AsSingleton(begun))
+        | "Evaluate" >> beam.ParDo(_Evaluate(pipeline, run, protocol), AsSingleton(begun))
     )
     summaries = (
         rows
@@ -64,15 +64,17 @@ def _begin(planned: int, run: Run) -> int:
     return planned
 
 
-class _Evaluate(beam.DoFn):
+class _Evaluate(RuntimeDoFn):
     """A photo is one element, since all its methods are compared with the same clean edits."""
 
-    def __init__(self, run: Run, protocol: Protocol) -> None:
+    def __init__(self, pipeline: beam.Pipeline, run: Run, protocol: Protocol) -> None:
+        super().__init__(pipeline)
         self._run, self._protocol = run, protocol
-        self._shared = Shared()
+
+    def setup(self) -> None:
+        super().setup()
+        self._worker = Worker(self.runtime, self._run, self._protocol)
 
     def process(self, photo: Any, _: int) -> Iterator[Any]:
-        run, protocol = self._run, self._protocol
-        self._worker = self._shared.acquire(lambda: Worker(run, protocol), tag=run.id)
         # In another process Beam rebuilds a row from its schema, without the class's methods.
         yield from self._worker.rows(PhotoRow(*photo))

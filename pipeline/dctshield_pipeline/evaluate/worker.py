@@ -5,25 +5,24 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import os
 import threading
-import weakref
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from dctshield import PhotoError, WorkerError
+from dctshield import PhotoError
 from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
 from dctshield.evaluation.protocol import Protocol
 from dctshield.photos import is_marked
 from dctshield_pipeline.evaluate import parquet
 from dctshield_transforms import locations
-from dctshield_transforms.archive import faults
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import PhotoRow, has_photo_suffix
 from dctshield_transforms.manifests.row import storable
-from dctshield_transforms.runtime import progress
-from dctshield_transforms.runtime.decoders import Decoder
+from dctshield_transforms.runtime.fetching import unread
+from dctshield_transforms.runtime.model import Model
+from dctshield_transforms.runtime.process import Runtime
+from dctshield_transforms.runtime.progress import Reporter
 from dctshield_transforms.storage import StorageError
 
 if TYPE_CHECKING:
@@ -33,28 +32,25 @@ FINISHED = "finished"
 
 
 class Worker:
-    """One a process. It loads the models at its first photo, and takes photos in turn."""
+    """Loads the models at its process's first photo. The process takes photos in turn."""
 
-    def __init__(self, run: Run, protocol: Protocol) -> None:
-        self._run, self._protocol = run, protocol
+    def __init__(self, runtime: Runtime, run: Run, protocol: Protocol) -> None:
+        self._runtime, self._run, self._protocol = runtime, run, protocol
         self._output = Output(run.output, run.output_store)
-        self._decoder = Decoder(run.options.decode_timeout)
-        weakref.finalize(self, self._decoder.close)
-        self._turn = threading.Lock()
-        self._bench: Bench | None = None
-        self._broken: str | None = None
-        self._done = self._failed = 0
+        self._turn = runtime.once(("turn", run.id), threading.Lock)
+        self._bench: Model[Bench] = runtime.once((Model, run.id), Model)
+        self._reporter = runtime.once((Reporter, run.id), lambda: Reporter(run.progress_folder))
 
     def rows(self, photo: PhotoRow) -> list[Measurement]:
         """At least one row. Raises only for a fault that would hit every photo."""
-        with self._turn:
-            if photo.status:
-                rows = [_unmeasured(photo.status, photo.error_kind, photo.error)]
-            else:
-                rows = self._attempt(photo)
-                self._done += 1
-                self._failed += any(row.status == FAILED for row in rows)
-                self._report()
+        rows = [_unmeasured(photo.status or FAILED, photo.error_kind, photo.error)]
+        if not photo.status:
+            self._reporter.started()
+            try:
+                with self._turn:
+                    rows = self._attempt(photo)
+            finally:
+                self._reporter.finished(any(row.status == FAILED for row in rows))
         return [
             dataclasses.replace(
                 row,
@@ -80,7 +76,7 @@ class Worker:
             message = "dctshield wrote this file; an evaluation starts from the original"
             raise PhotoError("already_protected", message)
         prompts = (text for name, text in photo.extra.items() if name.strip().lower() == "prompt")
-        prompt, bench = next(prompts, ""), self._loaded()
+        prompt, bench = next(prompts, ""), self._bench.get(self._load)
         path = f"{FINISHED}/{self._key(bench, data, mask, prompt)}.parquet"
         if stored := self._output.read(path):
             return parquet.read_results(stored)
@@ -88,11 +84,13 @@ class Worker:
         if self._protocol.square:  # It is cut out first, and shrunk afterwards.
             settings = dataclasses.replace(settings, max_side=None)
         name = locations.name_of(photo.source_uri)
-        rows = bench.evaluate(
-            self._decoder.read(data, settings, mask),
-            prompt,
-            lambda what, done, planned: self._report(solving=[(f"{what}, {name}", done, planned)]),
-        )
+        with (
+            self._runtime.decoded(data, mask, settings, self._run.options.decode_timeout) as pixels,
+            self._reporter.solving(name) as stepped,
+        ):
+            rows = bench.evaluate(
+                pixels, prompt, lambda what, *steps: stepped(*steps, f"{what}, {name}")
+            )
         if all(row.status != FAILED for row in rows):
             self._output.write(path, parquet.results_file(rows, features=True))
         return rows
@@ -114,25 +112,14 @@ class Worker:
         try:
             return self._run.source_store.read(location, self._protocol.settings.max_bytes)
         except StorageError as error:
-            raise faults.unread(error, mask=mask) from None
+            raise unread(error, mask=mask) from None
 
-    def _loaded(self) -> Bench:
-        if self._bench is None and not self._broken:
-            self._report(loading=True)
+    def _load(self) -> Bench:
+        with self._reporter.loading():
             from dctshield.evaluation.bench import Bench
 
             _quiet_libraries()
-            try:
-                self._bench = Bench(self._protocol, self._run.source_store.read)
-            except WorkerError as error:
-                self._broken = self._run.redact(" ".join(str(error).split()))
-        if self._bench is None:
-            raise WorkerError(self._broken)
-        return self._bench
-
-    def _report(self, **values: object) -> None:
-        counts = {"done": self._done, "failed": self._failed}
-        progress.report(self._run.progress_folder, str(os.getpid()), **counts, **values)
+            return Bench(self._protocol, self._run.source_store.read)
 
 
 def _unmeasured(status: str, kind: str | None, message: str | None) -> Measurement:

@@ -1,19 +1,33 @@
 import threading
 
+import pytest
+
 from dctshield_transforms.runtime.capacity import Capacity
 
 
-def test_a_load_waits_for_room_and_a_huge_one_goes_alone():
+class Watched(threading.Condition):
+    """Tells when a thread has gone to sleep on it, after which only a wake-up lets it go on."""
+
+    def __init__(self):
+        super().__init__()
+        self.asleep = threading.Event()
+
+    def wait(self, timeout=None):
+        self.asleep.set()  # The lock is held until the sleep begins.
+        return super().wait(timeout)
+
+
+@pytest.mark.parametrize(
+    ("amount", "make_room"),
+    [(1, lambda full: full.grow(11)), (1, Capacity.release), (99, lambda full: full.release(10))],
+    ids=["the limit grows", "a load leaves", "a huge load goes alone"],
+)
+def test_a_waiting_load_is_woken_when_there_is_room(amount, make_room):
     capacity, admitted = Capacity(10), threading.Event()
-    with capacity.hold(4), capacity.hold(6):
-        threading.Thread(target=lambda: (capacity.acquire(99), admitted.set()), daemon=True).start()
-        assert not admitted.wait(0.1)
-    assert admitted.wait(30)
-
-
-def test_growing_admits_those_who_wait():
-    capacity, admitted = Capacity(1), threading.Event()
-    capacity.acquire()
-    threading.Thread(target=lambda: (capacity.acquire(), admitted.set()), daemon=True).start()
-    capacity.resize(2)
+    capacity._changed = watched = Watched()
+    capacity.acquire(10)
+    threading.Thread(target=lambda: (capacity.acquire(amount), admitted.set()), daemon=True).start()
+    assert watched.asleep.wait(30)
+    assert not admitted.is_set()
+    make_room(capacity)
     assert admitted.wait(30)

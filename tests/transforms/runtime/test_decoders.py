@@ -36,9 +36,9 @@ child.serve()
 )
 def test_a_fatal_file_fails_alone(monkeypatch, data, kind):
     monkeypatch.setattr(decoders, "COMMAND", [sys.executable, "-c", FAULTY])
-    with contextlib.closing(decoders.Decoder(2 if data == b"hang" else 60)) as decoder:
+    with contextlib.closing(decoders.Decoder()) as decoder:
         with pytest.raises(PhotoError) as failure:
-            decoder.read(data, Settings())
+            decoder.read(data, Settings(), timeout=2 if data == b"hang" else 60)
         assert failure.value.kind == kind
         assert decoder.read(decoders.sample_photo(), Settings()).size == (32, 32)
 
@@ -46,12 +46,12 @@ def test_a_fatal_file_fails_alone(monkeypatch, data, kind):
 def test_a_decoder_that_cannot_start_is_no_photos_fault(monkeypatch):
     monkeypatch.setattr(decoders, "COMMAND", [sys.executable, "-c", "raise SystemExit(1)"])
     with pytest.raises(WorkerError, match="even on a sound photo"):
-        decoders.Decoder(60).read(b"anything", Settings())
+        decoders.Decoder().read(b"anything", Settings())
 
 
 def test_the_child_is_reused_and_imports_neither_torch_nor_beam(monkeypatch, capfd):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    with contextlib.closing(decoders.Decoder(60)) as decoder:
+    with contextlib.closing(decoders.Decoder()) as decoder:
         for _ in range(3):
             decoder.read(decoders.sample_photo(), Settings())
     imported = [line.split("|")[-1].strip() for line in capfd.readouterr().err.splitlines()]

@@ -17,22 +17,23 @@ from dctshield_transforms.archive import faults, names
 from dctshield_transforms.archive.ledger import Ledger
 from dctshield_transforms.archive.output import IMAGES, WEAK
 from dctshield_transforms.archive.planning.decisions import Task, is_outdated, same_settings
-from dctshield_transforms.archive.process import Worker
 from dctshield_transforms.archive.rows import ResultRow, now
+from dctshield_transforms.archive.worker import Worker
 from dctshield_transforms.manifests import has_photo_suffix
+from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.storage import StorageError
 
 
 def attempt(task: Task, worker: Worker) -> Task:
     """The task with its final row. Raises only for a fault that would hit every photo."""
     row = task.row
-    worker.pulse.started()
+    worker.reporter.started()
     try:
         row = _Attempt(task, worker).outcome()
     except StorageError as error:
         raise faults.RunError(f"cannot keep the state of the run: {error}") from None
     finally:
-        worker.pulse.finished(task.row.name or "", row.status == "failed")
+        worker.reporter.finished(row.status == "failed")
     return task.with_row(row)
 
 
@@ -68,7 +69,7 @@ class _Attempt:
             if known.source_sha256 == self._row.source_sha256 and (row := self._reused(known)):
                 return row
         self._refuse_to_take_another_sources_name()
-        result = self._worker.protect(data, mask, self._row.name or "", self._row.preset)
+        result = self._worker.protector.protect(data, mask, self._row.preset, self._row.name or "")
         return self._published(result)
 
     def _fetch(self) -> tuple[bytes, bytes | None]:
@@ -77,9 +78,9 @@ class _Attempt:
             data, entry = store.fetch(self._task.source, limit)
         except StorageError as error:
             if error.kind != "too_large":
-                self._worker.alarms.read_failed(error)
-            raise faults.unread(error) from None
-        self._worker.alarms.was_read()
+                self._worker.probes.read_failed(error)
+            raise unread(error) from None
+        self._worker.probes.was_read()
         self._row = self._row._replace(
             source_version=entry.version, source_bytes=len(data), source_sha256=_sha256(data)
         )
@@ -88,7 +89,7 @@ class _Attempt:
         try:
             mask, entry = store.fetch(self._task.mask, limit)
         except StorageError as error:
-            raise faults.unread(error, mask=True) from None
+            raise unread(error, mask=True) from None
         self._row = self._row._replace(mask_version=entry.version, mask_sha256=_sha256(mask))
         return data, mask
 
@@ -209,7 +210,7 @@ class _Attempt:
         try:
             yield
         except StorageError as error:
-            self._worker.alarms.write_failed(error, path)
+            self._worker.probes.write_failed(error, path)
             raise PhotoError("unwritable", str(error)) from None
 
 

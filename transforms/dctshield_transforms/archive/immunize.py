@@ -4,32 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from concurrent.futures import Future, as_completed
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import AsSingleton
 from apache_beam.transforms.window import GlobalWindows
-from apache_beam.utils.shared import Shared
 
+from dctshield import SettingsError
 from dctshield_transforms.archive.attempt import attempt
 from dctshield_transforms.archive.planning.context import Context
 from dctshield_transforms.archive.planning.decisions import Task
 from dctshield_transforms.archive.planning.plan import Plan
-from dctshield_transforms.archive.process import Worker
 from dctshield_transforms.archive.rows import STATUSES, ResultRow
 from dctshield_transforms.archive.run import Run
+from dctshield_transforms.archive.worker import Worker
 from dctshield_transforms.runtime import progress
+from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
 
 beam.coders.registry.register_coder(ResultRow, beam.coders.RowCoder)
 
-_NAMESPACE = "dctshield"
-_ROWS = {status: Metrics.counter(_NAMESPACE, f"rows_{status}") for status in STATUSES}
-_MODEL_LOADS = Metrics.counter(_NAMESPACE, "model_loads")
-_MODEL_LOAD_MS = Metrics.distribution(_NAMESPACE, "model_load_ms")
-_SOLVER_MS = Metrics.distribution(_NAMESPACE, "solver_ms")
-_STEPS = Metrics.distribution(_NAMESPACE, "steps")
+_ROWS = {status: Metrics.counter(NAMESPACE, f"rows_{status}") for status in STATUSES}
 
 
 class Immunized(NamedTuple):
@@ -54,14 +49,19 @@ class Immunize(beam.PTransform):
 
     def expand(self, photos: beam.PCollection) -> Any:
         """An `Immunized`. Beam warns of any annotation here that is not one PCollection."""
+        if not photos.is_bounded or not photos.windowing.is_default():
+            raise SettingsError(
+                "Immunize compares a whole input with an archive, so it takes neither an unbounded "
+                "nor a windowed PCollection; use Protect for those"
+            )
         plan = photos | "Plan" >> Plan(self._run)
         planned = plan["work"] | "CountWork" >> beam.combiners.Count.Globally()
-        witnesses = AsSingleton(plan["witnesses"])
-        begun = plan["context"] | "Begin" >> beam.Map(_begin, AsSingleton(planned), witnesses)
+        sample_sources = AsSingleton(plan["sample_sources"])
+        begun = plan["context"] | "Begin" >> beam.Map(_begin, AsSingleton(planned), sample_sources)
         worked = (
             plan["work"]
             | "SpreadWork" >> beam.Reshuffle()
-            | "Protect" >> beam.ParDo(_Protect(), AsSingleton(begun), witnesses)
+            | "Protect" >> beam.ParDo(_Attempt(photos.pipeline), AsSingleton(begun), sample_sources)
         )
         rows = (
             (plan["settled"], worked)
@@ -72,8 +72,8 @@ class Immunize(beam.PTransform):
         return Immunized(rows, rows | "Failed" >> beam.Filter(lambda row: row.status == "failed"))
 
 
-def _begin(context: Any, planned: int, witnesses: list[str]) -> Any:
-    context.begin(found_photos=bool(witnesses))
+def _begin(context: Any, planned: int, sample_sources: list[str]) -> Any:
+    context.begin(found_photos=bool(sample_sources))
     progress.report(context.run.progress_folder, "plan", planned=planned)
     return context
 
@@ -83,41 +83,28 @@ def _counted(row: Any, _: Context) -> ResultRow:
     return row
 
 
-class _Protect(beam.DoFn):
-    """Hands each task to the process's threads, and emits rows as they finish."""
+class _Attempt(OverlappingDoFn):
+    """Fetches, protects and stores in one step, so that storage overlaps the solver."""
 
-    def __init__(self) -> None:
-        self._shared = Shared()
+    _worker: Worker | None = None
 
-    def start_bundle(self) -> None:
-        self._pending: set[Future[Task]] = set()
-
-    def process(self, task: Any, context: Context, witnesses: list[str]) -> Iterator[Any]:
-        worker = self._shared.acquire(lambda: Worker(context, witnesses), tag=context.run.id)
-        self._worker: Worker = worker
-        for future in [future for future in self._pending if future.done()]:
-            yield from self._rows(future)
+    def process(self, task: Any, context: Context, sample_sources: list[str]) -> Iterator[Any]:
+        if self._worker is None:
+            self._worker = Worker(self.runtime, context, sample_sources)
+            self._run, self.protector = context.run, self._worker.protector
+        yield from self.finished()
         if context.run.out_of_time:
             yield from task.results()
         else:
-            self._pending.add(worker.submit(functools.partial(attempt, task, worker)))
+            self.submit(functools.partial(attempt, task, self._worker))
 
-    def finish_bundle(self) -> Iterator[Any]:
-        for future in as_completed(list(self._pending)):
-            yield from map(GlobalWindows.windowed_value, self._rows(future))
+    def outputs(self, task: Task, _: list[Any]) -> Iterator[Any]:
+        if task.row.computed_in == self._run.id and task.row.steps:
+            record_solve(task.row.seconds or 0, task.row.steps)
+        return map(GlobalWindows.windowed_value, task.results())
 
-    def _rows(self, future: Future[Task]) -> list[ResultRow]:
-        self._pending.remove(future)
-        run = self._worker.context.run
-        if (fault := future.exception()) and run.progress_folder:
+    def on_fault(self, fault: BaseException) -> None:
+        super().on_fault(fault)
+        if self._run.launched_locally:
             # A local runner retries no bundle, so nothing is gained by finishing the others.
-            self._worker.abandon(str(fault))
-        task = future.result()
-        # Beam sees metrics only from the bundle's own thread.
-        for seconds in self._worker.take_load_seconds():
-            _MODEL_LOADS.inc()
-            _MODEL_LOAD_MS.update(round(seconds * 1000))
-        if task.row.computed_in == run.id and task.row.steps:
-            _SOLVER_MS.update(round((task.row.seconds or 0) * 1000))
-            _STEPS.update(task.row.steps)
-        return task.results()
+            self.protector.abandon(str(fault))

@@ -10,11 +10,11 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dctshield import Settings, SettingsError
+from dctshield import Settings, SettingsError, Shield
 from dctshield.options import option
 from dctshield_transforms import locations
 from dctshield_transforms.storage import Store
@@ -120,6 +120,8 @@ class Run:
     started: float = dataclasses.field(default_factory=time.time)
     #: A folder in which the workers of a local run leave their progress for the launcher.
     progress_folder: str | None = None
+    #: Called once in each worker process, as `Shield` is, to load the model.
+    shield: Callable[..., Shield] = Shield
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "output", _folder("output", self.output))
@@ -156,6 +158,11 @@ class Run:
             encoding=self.options.manifest_encoding,
             allow_schemes=self.options.allow_scheme,
         )
+
+    @property
+    def launched_locally(self) -> bool:
+        """Whether a launcher on this machine runs the job, and watches its progress."""
+        return self.progress_folder is not None
 
     @property
     def out_of_time(self) -> bool:

@@ -30,7 +30,7 @@ _PACKAGES = ("dctshield", "apache-beam", "torch", "diffusers", "pillow")
 def mark_running(output: Output, run: Run, **more: Any) -> None:
     """Say that the run is alive or, given an `error`, that it broke."""
     marker = {"run_id": run.id, "started_at": _iso(run.started), "heartbeat": time.time(), **more}
-    if run.progress_folder:
+    if run.launched_locally:
         marker |= {"host": socket.gethostname(), "pid": os.getpid()}
     output.write_json(f"running/{run.id}.json", marker)
 

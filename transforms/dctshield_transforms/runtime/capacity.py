@@ -26,9 +26,10 @@ class Capacity:
             self._held -= amount
             self._changed.notify()
 
-    def resize(self, limit: int) -> None:
+    def grow(self, limit: int) -> None:
+        """Raise the limit to `limit`, unless it is higher already."""
         with self._changed:
-            self._limit = limit
+            self._limit = max(self._limit, limit)
             self._changed.notify()
 
     @contextlib.contextmanager

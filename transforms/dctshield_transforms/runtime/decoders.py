@@ -21,6 +21,9 @@ from dctshield.photos import Photo
 # the user's script again.
 COMMAND = [sys.executable, "-P", "-m", "dctshield_transforms.runtime.decoder_process"]
 
+#: Seconds that a photo may take to decode, unless the user says otherwise.
+DECODE_TIMEOUT = 300.0
+
 _START_SECONDS = 300
 _KILLED = -9
 
@@ -36,18 +39,23 @@ def sample_photo() -> bytes:
 class Decoder:
     """One child process, started at its first photo and again after it dies."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
 
-    def read(self, data: bytes, settings: Settings, mask: bytes | None = None) -> Photo:
+    def read(
+        self,
+        data: bytes,
+        settings: Settings,
+        mask: bytes | None = None,
+        timeout: float = DECODE_TIMEOUT,
+    ) -> Photo:
         """`read_photo`, in the child. A crash counts only if a fresh child repeats it."""
         try:
-            return self._read_once(data, settings, mask)
+            return self._read_once(data, settings, mask, timeout)
         except PhotoError as error:
             if error.kind != "decoder_crashed":
                 raise
-        return self._read_once(data, settings, mask)
+        return self._read_once(data, settings, mask, timeout)
 
     def close(self) -> None:
         child, self._child = self._child, None
@@ -55,10 +63,12 @@ class Decoder:
             with contextlib.suppress(BrokenPipeError), child:
                 child.kill()
 
-    def _read_once(self, data: bytes, settings: Settings, mask: bytes | None) -> Photo:
+    def _read_once(
+        self, data: bytes, settings: Settings, mask: bytes | None, timeout: float
+    ) -> Photo:
         if self._child is None or self._child.poll() is not None:
             self._start()
-        return self._ask(data, settings, mask, self._timeout)
+        return self._ask(data, settings, mask, timeout)
 
     def _start(self) -> None:
         self.close()
@@ -105,8 +115,8 @@ def _cause_of_death(status: int, seconds: float, timeout: float) -> PhotoError:
 class Decoders:
     """A few decoders, lent to one thread at a time."""
 
-    def __init__(self, count: int, timeout: float) -> None:
-        self._all = [Decoder(timeout) for _ in range(count)]
+    def __init__(self, count: int) -> None:
+        self._all = [Decoder() for _ in range(count)]
         # Last in, first out, so that a light load starts few processes.
         self._idle: queue.LifoQueue[Decoder] = queue.LifoQueue()
         for decoder in self._all:

@@ -5,8 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+
+_REPORT_SECONDS = 0.5
 
 
 class Progress(NamedTuple):
@@ -43,3 +49,77 @@ def read_progress(folder: str) -> Progress:
         solving=[tuple(photo) for photos in each("solving") for photo in photos],
         loading=any(each("loading")),
     )
+
+
+class Reporter:
+    """Reports one process's work on a run, from a thread that lives while photos are in flight.
+
+    `heartbeat` is a number of seconds, and a function for that thread to call so often.
+    """
+
+    def __init__(
+        self, folder: str | None = None, heartbeat: tuple[float, Callable[[], None]] | None = None
+    ) -> None:
+        self._folder, self._heartbeat = folder, heartbeat
+        self._name = uuid.uuid4().hex
+        self._lock = threading.Lock()
+        self._reporting = self._loading = False
+        self._last_heartbeat = time.monotonic()
+        self._in_flight = self._done = self._failed = 0
+        self._solving: dict[object, tuple[str, int, int]] = {}
+
+    def started(self) -> None:
+        with self._lock:
+            self._in_flight += 1
+            if not self._reporting:
+                self._reporting = True
+                threading.Thread(target=self._report, name="dctshield-report", daemon=True).start()
+
+    def finished(self, failed: bool) -> None:
+        with self._lock:
+            self._in_flight -= 1
+            self._done += 1
+            self._failed += failed
+
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        self._loading = True
+        try:
+            yield
+        finally:
+            self._loading = False
+
+    @contextlib.contextmanager
+    def solving(self, name: str) -> Iterator[Callable[..., None]]:
+        """Gives a function that takes the steps done and planned, and optionally another name."""
+        ticket = object()
+
+        def stepped(done: int, planned: int, name: str = name) -> None:
+            with self._lock:
+                self._solving[ticket] = (name, done, planned)
+
+        try:
+            yield stepped
+        finally:
+            with self._lock:
+                self._solving.pop(ticket, None)
+
+    def _report(self) -> None:
+        reporting = True
+        while reporting:
+            time.sleep(_REPORT_SECONDS)
+            with self._lock:
+                reporting = self._reporting = self._in_flight > 0
+                report(
+                    self._folder,
+                    self._name,
+                    done=self._done,
+                    failed=self._failed,
+                    solving=list(self._solving.values()),
+                    loading=self._loading,
+                )
+            if reporting and self._heartbeat:
+                seconds, beat = self._heartbeat
+                if time.monotonic() - self._last_heartbeat > seconds:
+                    self._last_heartbeat = time.monotonic()
+                    beat()

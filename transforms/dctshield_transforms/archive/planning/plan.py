@@ -13,7 +13,7 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from dctshield_transforms import locations
 from dctshield_transforms.archive import names
-from dctshield_transforms.archive.faults import UNREACHABLE, RunError
+from dctshield_transforms.archive.faults import RunError
 from dctshield_transforms.archive.ledger import Ledger
 from dctshield_transforms.archive.output import IMAGES, WEAK
 from dctshield_transforms.archive.planning.context import Context
@@ -21,9 +21,10 @@ from dctshield_transforms.archive.planning.decisions import REASONS, Task, decid
 from dctshield_transforms.archive.planning.versions import WithVersions
 from dctshield_transforms.archive.rows import ResultRow
 from dctshield_transforms.archive.run import Run
+from dctshield_transforms.runtime.fetching import UNREACHABLE
 
 #: If this many sources, drawn from the whole input, all fail, the fault is not with the rows.
-WITNESSES = 20
+SAMPLE_SOURCES = 20
 
 _MAX_TWINS = 4
 
@@ -34,7 +35,7 @@ class Plan(beam.PTransform):
     """Sorts `PhotoRow`s into work and rows that are already settled. It writes nothing.
 
     Gives a dict of `work` (`Task`s), `settled` (`ResultRow`s) and two single elements: `context`
-    and `witnesses`, a few sources that are known to be there.
+    and `sample_sources`, a few sources that are known to be there.
     """
 
     def __init__(self, run: Run) -> None:
@@ -56,10 +57,10 @@ class Plan(beam.PTransform):
             | "MaskVersions" >> WithVersions(run.source_store, mask=True)
         )
         named, unnamed = tasks | "HasName" >> beam.Partition(lambda t, _: int(not t.row.name), 2)
-        witnesses = (
+        sample_sources = (
             named
-            | "Rank" >> beam.Map(_as_witness)
-            | "Draw" >> beam.combiners.Top.Smallest(WITNESSES)
+            | "Rank" >> beam.Map(_as_sample)
+            | "Draw" >> beam.combiners.Top.Smallest(SAMPLE_SOURCES)
             | "CheckSources" >> beam.Map(_reachable)
         )
         stored = (
@@ -85,21 +86,21 @@ class Plan(beam.PTransform):
             | "Settled" >> beam.Flatten()
             | "Rows" >> beam.FlatMap(Task.results).with_input_types(Any).with_output_types(Any)
         )
-        return {"work": work, "settled": rows, "context": context, "witnesses": witnesses}
+        return {"work": work, "settled": rows, "context": context, "sample_sources": sample_sources}
 
 
 def _keyed(task: Any) -> Keyed:
     return task.row.name, ("task", task)
 
 
-def _as_witness(task: Any) -> tuple[bool, int, str]:
+def _as_sample(task: Any) -> tuple[bool, int, str]:
     lost = task.row.error_kind in UNREACHABLE or task.row.error_kind == "mask_unreachable"
     return lost, zlib.crc32(task.row.name.encode()), task.row.error if lost else task.source
 
 
 def _reachable(drawn: list[tuple[bool, int, str]]) -> list[str]:
     sources = [source for lost, _, source in drawn if not lost]
-    if not sources and len(drawn) == WITNESSES:
+    if not sources and len(drawn) == SAMPLE_SOURCES:
         raise RunError(f"none of the input's photos can be reached, such as {drawn[0][2]}")
     return sources
 

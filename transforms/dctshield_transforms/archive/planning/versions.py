@@ -10,8 +10,8 @@ from typing import Any
 import apache_beam as beam
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.faults import unread
 from dctshield_transforms.archive.planning.decisions import Task
+from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.storage import Entry, StorageError, Store
 from dctshield_transforms.storage.threads import thread_map
 

@@ -8,52 +8,33 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from dctshield import PhotoError, WorkerError
 from dctshield_transforms.archive.faults import RunError
 from dctshield_transforms.archive.planning.context import Context
-from dctshield_transforms.archive.planning.plan import WITNESSES
+from dctshield_transforms.archive.planning.plan import SAMPLE_SOURCES
 from dctshield_transforms.storage import StorageError
 
-# Failures that the solver is allowed after a success before it is tested again.
-_TRUST = 16
 
-
-class Alarms:
+class FaultProbes:
     """Each `*_failed` method returns if the fault is the photo's own, and otherwise raises."""
 
-    def __init__(self, context: Context, witnesses: Sequence[str]) -> None:
+    def __init__(self, context: Context, sample_sources: Sequence[str]) -> None:
         self._context = context
-        self._witnesses = witnesses
+        self._sample_sources = sample_sources
         self._lock = threading.Lock()
         self._unread = 0
-        self._trust = 0
 
     def was_read(self) -> None:
         self._unread = 0
 
-    def was_solved(self) -> None:
-        self._trust = _TRUST
-
     def read_failed(self, error: StorageError) -> None:
         with self._lock:
             self._unread += 1
-            if self._unread >= WITNESSES:
-                if not any(map(self._can_read, self._witnesses)):
+            if self._unread >= SAMPLE_SOURCES:
+                if not any(map(self._can_read, self._sample_sources)):
                     raise RunError(f"none of the input's photos can be read, such as {error}")
                 self._unread = 0
-
-    def solve_failed(self, error: PhotoError, solve_sample: Callable[[], object]) -> None:
-        with self._lock:
-            self._trust -= 1
-            # A non-finite loss is held against the photo for good, so it is always checked.
-            if self._trust < 0 or error.kind == "non_finite":
-                try:
-                    solve_sample()
-                except PhotoError as again:
-                    raise WorkerError(f"even a small, sound photo fails: {again}") from again
-                self.was_solved()
 
     def write_failed(self, error: StorageError, path: str) -> None:
         output = self._context.output

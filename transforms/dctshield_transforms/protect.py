@@ -1,0 +1,153 @@
+"""The transform that protects the photos of any PCollection, and stores nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.utils.windowed_value import WindowedValue
+
+from dctshield import PhotoError, Protected, Settings, SettingsError, Shield
+from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
+from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT
+from dctshield_transforms.runtime.fetching import unread
+from dctshield_transforms.runtime.protector import MakeShield, Protector
+from dctshield_transforms.storage import StorageError, Store
+
+
+class Failure(NamedTuple):
+    """Why a photo could not be protected."""
+
+    #: A short cause to group by, such as `truncated` or `missing`.
+    kind: str
+    message: str
+
+
+class Outcomes(NamedTuple):
+    """What `Protect` gives. Each element is in one of the three, with its window and timestamp."""
+
+    #: `(key, Protected)`, fit to publish.
+    protected: beam.PCollection
+    #: `(key, Protected)`, short of the protection floor.
+    weak: beam.PCollection
+    #: `(key, Failure)`.
+    failed: beam.PCollection
+
+
+_COUNTERS = {tag: Metrics.counter(NAMESPACE, f"photos_{tag}") for tag in Outcomes._fields}
+
+
+class Protect(beam.PTransform):
+    """Protects `(key, photo)` or `(key, photo, mask)` elements, in batch or streaming.
+
+    A photo or mask is a file's bytes or its location, which is read with fsspec's
+    `storage_options`. A bad photo goes to `failed`; a fault that would hit every photo fails the
+    bundle. `shield` is called once in each process, as `Shield` is, to load the model.
+    """
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        decode_timeout: float = DECODE_TIMEOUT,
+        shield: MakeShield = Shield,
+    ) -> None:
+        super().__init__()
+        if not isinstance(settings, Settings | None):
+            raise SettingsError(f"settings must be a dctshield.Settings, not {settings!r}")
+        if not 0 < decode_timeout <= 86_400:
+            raise SettingsError(
+                f"decode_timeout must be above 0 and at most a day, not {decode_timeout}"
+            )
+        self._store = Store(storage_options)
+        self._protector = functools.partial(
+            Protector,
+            settings=settings or Settings(),
+            store=self._store,
+            shield=shield,
+            decode_timeout=decode_timeout,
+        )
+
+    def expand(self, photos: beam.PCollection) -> Any:
+        """An `Outcomes`. Beam warns of any annotation here that is not one PCollection."""
+        solve = _Solve(photos.pipeline, self._protector, self._store)
+        tagged = photos | "Solve" >> beam.ParDo(solve).with_outputs(*Outcomes._fields)
+        outcomes = Outcomes(*(tagged[tag] for tag in Outcomes._fields))
+        # With the key's type, a later GroupByKey gets the deterministic coder that it needs.
+        key = getattr(photos.element_type, "tuple_types", [Any])[0]
+        for output, value in zip(outcomes, (Protected, Protected, Failure), strict=True):
+            output.element_type = beam.typehints.Tuple[key, value]
+        return outcomes
+
+
+class _Solve(OverlappingDoFn):
+    def __init__(
+        self, pipeline: beam.Pipeline, protector: functools.partial[Protector], store: Store
+    ) -> None:
+        super().__init__(pipeline)
+        self._make_protector, self._store = protector, store
+        self._max_bytes: int = protector.keywords["settings"].max_bytes
+
+    def setup(self) -> None:
+        super().setup()
+        self.protector = self._make_protector(self.runtime)
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._element: Any = None
+        self._places: list[WindowedValue] = []
+
+    def process(
+        self,
+        element: Any,
+        timestamp: Any = beam.DoFn.TimestampParam,
+        window: Any = beam.DoFn.WindowParam,
+        pane: Any = beam.DoFn.PaneInfoParam,
+    ) -> Iterator[Any]:
+        if not isinstance(element, tuple) or len(element) not in (2, 3):
+            raise TypeError(
+                f"Protect takes (key, photo) or (key, photo, mask), not {repr(element)[:80]}"
+            )
+        # Beam passes an element once for each of its windows, one after another. It is solved once.
+        if element is not self._element:
+            yield from self.finished()
+            self._element = element
+            self._places = self.submit(functools.partial(self._protect, *element[1:]))
+        self._places.append(WindowedValue(element[0], timestamp, (window,), pane))
+
+    def outputs(self, outcome: Protected | Failure, places: list[WindowedValue]) -> Iterator[Any]:
+        tag = "failed" if isinstance(outcome, Failure) else "weak" if outcome.weak else "protected"
+        _COUNTERS[tag].inc()
+        if isinstance(outcome, Protected) and not outcome.copied:
+            record_solve(outcome.seconds, outcome.steps)
+        for place in places:
+            yield TaggedOutput(tag, place.with_value((place.value, outcome)))
+
+    def _protect(self, photo: Any, mask: Any = None) -> Protected | Failure:
+        try:
+            with contextlib.ExitStack() as held:
+                data = self._bytes_of(photo, held)
+                return self.protector.protect(data, None if mask is None else self._bytes_of(mask))
+        except PhotoError as error:
+            return Failure(error.kind, self._store.redact(error.message))
+
+    def _bytes_of(self, file: Any, held: contextlib.ExitStack | None = None) -> bytes:
+        """The bytes of a mask or, given `held` to count its download against memory, a photo."""
+        if isinstance(file, bytes | bytearray | memoryview):
+            return bytes(file)
+        if not (isinstance(file, str | os.PathLike) and os.fspath(file)):
+            raise PhotoError("bad_row", f"{repr(file)[:80]} is neither bytes nor a location")
+        try:
+            if held:
+                size = self._store.file_info(os.fspath(file)).size or 0
+                held.enter_context(self.runtime.downloads.hold(min(size, self._max_bytes)))
+            return self._store.read(os.fspath(file), self._max_bytes)
+        except StorageError as error:
+            raise unread(error, mask=held is None) from None

@@ -1,0 +1,75 @@
+"""What the transforms of one pipeline share within a worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from dctshield import Settings
+from dctshield.memory import total_memory
+from dctshield.photos import Photo
+from dctshield_transforms.runtime.capacity import Capacity
+from dctshield_transforms.runtime.decoders import Decoders
+
+T = TypeVar("T")
+
+# Photos in flight besides those at the solver, to cover the time that they spend on storage.
+_SPARE_THREADS = 8
+_MAX_THREADS = 256
+_MAX_DECODERS = 8
+# What a pixel costs in main memory between decoding and writing.
+_BYTES_A_PIXEL = 64
+
+
+class Runtime:
+    """Holds the threads, the decoders, the limits on memory and whatever `once` has made."""
+
+    def __init__(self) -> None:
+        #: Bytes of source files in memory.
+        self.downloads = Capacity(total_memory() // 8)
+        self._pixels = Capacity(total_memory() // 2 // _BYTES_A_PIXEL)
+        self._in_flight = Capacity(_SPARE_THREADS)
+        self._pool = ThreadPoolExecutor(_MAX_THREADS, "dctshield-photo")
+        self._decoders = Decoders(min(_MAX_DECODERS, os.cpu_count() or 1))
+        self._made: dict[Hashable, Any] = {}
+        self._making = threading.Lock()
+        weakref.finalize(self, self._decoders.close)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The process's one object for `key`. It must not refer back to the runtime."""
+        with self._making:
+            if key not in self._made:
+                self._made[key] = make()
+            return self._made[key]
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Start `work` in a thread, waiting first if enough photos are in flight."""
+        slots = self._in_flight
+        slots.acquire()
+        future = self._pool.submit(work)
+        future.add_done_callback(lambda _: slots.release())
+        return future
+
+    def feed(self, batch_size: int) -> None:
+        """Let enough photos be in flight to fill a batch of this size."""
+        self._in_flight.grow(min(_MAX_THREADS, batch_size + _SPARE_THREADS))
+
+    @contextlib.contextmanager
+    def decoded(
+        self, data: bytes, mask: bytes | None, settings: Settings, timeout: float
+    ) -> Iterator[Photo]:
+        """The photo, decoded in a child process and counted against memory while it is held."""
+        with self._decoders.borrow() as decoder:
+            photo = decoder.read(data, settings, mask, timeout)
+            # The decoder is kept until there is room, so that few photos wait fully decoded.
+            pixels = photo.size[0] * photo.size[1]
+            self._pixels.acquire(pixels)
+        try:
+            yield photo
+        finally:
+            self._pixels.release(pixels)

@@ -1,0 +1,153 @@
+"""Protecting one photo's bytes with the process's decoders and its shared model."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import logging
+import os
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from dctshield import PhotoError, Protected, Settings, Shield, WorkerError
+from dctshield.photos import Photo, read_photo
+from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, sample_photo
+from dctshield_transforms.runtime.model import Model
+from dctshield_transforms.runtime.process import Runtime
+from dctshield_transforms.runtime.progress import Reporter
+from dctshield_transforms.storage import Store
+
+#: `Shield` itself, or anything that is called like it and that a worker can import.
+MakeShield = Callable[..., Shield]
+
+# Settings that say what is done to a photo, and not which model does it.
+_PER_PHOTO = (
+    *("preset", "quality", "epsilon", "steps", "step_size", "channels", "distortion_price"),
+    *("max_ratio", "min_psnr", "edit_range", "max_side", "format", "metadata"),
+    *("max_bytes", "max_pixels"),
+)
+_SOLVER_KINDS = ("internal", "non_finite", "out_of_memory")
+# Failures that the solver is allowed after a success before it is tested again.
+_TRUST = 16
+
+_log = logging.getLogger(__name__)
+
+
+class Protector:
+    """Loads the model at the first photo that needs it, unless another transform has done so."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        settings: Settings,
+        store: Store,
+        *,
+        shield: MakeShield = Shield,
+        decode_timeout: float = DECODE_TIMEOUT,
+        reporter: Reporter | None = None,
+    ) -> None:
+        self.runtime = runtime
+        encoder = tuple(item for item in vars(settings).items() if item[0] not in _PER_PHOTO)
+        self.model: Model[Shield] = runtime.once((shield, encoder), Model)
+        self._settings, self._decode_timeout = settings, decode_timeout
+        self._make_shield = functools.partial(shield, settings, read=store.read)
+        self._reporter = reporter or Reporter()
+        self._probing = threading.Lock()
+        self._trust = 0
+
+    def decoded(
+        self, data: bytes, mask: bytes | None = None, preset: str | None = None
+    ) -> contextlib.AbstractContextManager[Photo]:
+        """The decoded photo, for the length of a `with` block. This loads no model."""
+        settings = self._settings.with_preset(preset)
+        return self.runtime.decoded(data, mask, settings, self._decode_timeout)
+
+    def protect(
+        self, data: bytes, mask: bytes | None = None, preset: str | None = None, name: str = ""
+    ) -> Protected:
+        """Decode and solve. Raises `PhotoError`, or `WorkerError` if any photo would fail."""
+        with self.decoded(data, mask, preset) as photo:
+            return photo.earlier or self.solve(photo, preset, name)
+
+    def solve(self, photo: Photo, preset: str | None = None, name: str = "") -> Protected:
+        """Protect a photo from `decoded`. A local run's progress shows it under `name`."""
+        shield = self._shield()
+        with self._reporter.solving(name) as progress:
+            progress(0, self._settings.with_preset(preset).recipe.steps)
+            try:
+                result = self._call(shield, photo, preset, progress)
+            except PhotoError as error:
+                if error.kind in _SOLVER_KINDS:
+                    self._probe(shield, error)
+                raise
+        self._trust = _TRUST
+        return result
+
+    def abandon(self, cause: str) -> None:
+        """Give up the photos at the solver, and solve no more."""
+        self.model.failure = self.model.failure or cause
+        if self.model.loaded:
+            self.model.loaded.close()
+
+    def recover(self, fault: WorkerError) -> None:
+        """In a runner's container, see to it that a retry does not meet the same broken model.
+
+        A load is simply tried again. A CUDA context cannot be repaired, so after any later fault
+        the process ends, and the runner starts another.
+        """
+        if "SEMI_PERSISTENT_DIRECTORY" not in os.environ:  # Beam's container entry point sets it.
+            return
+        if self.model.loaded is None:
+            self.model.failure = None
+            return
+        _log.critical("Ending this worker process, for the runner to replace it: %s", fault)
+        logging.shutdown()
+        os._exit(1)
+
+    def _shield(self) -> Shield:
+        shield = copy.copy(self.model.get(self._load))
+        shield.settings = self._settings
+        return shield
+
+    def _load(self) -> Shield:
+        with self._reporter.loading():
+            shield = self._make_shield()
+        self.runtime.feed(shield.batch_size)
+        return shield
+
+    def _call(
+        self,
+        shield: Shield,
+        photo: Photo,
+        preset: str | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Protected:
+        try:
+            return shield.protect(photo, preset=preset, progress=progress)
+        except PhotoError:
+            raise
+        except WorkerError as error:
+            # Photos that `abandon` cut short give its cause, whichever of them is heard first.
+            raise WorkerError(self.model.failure or str(error)) from error
+        except Exception as error:
+            _log.warning("Protecting a photo raised an unexpected error.", exc_info=True)
+            raise PhotoError("internal", f"protecting raised {error!r}") from error
+
+    def _probe(self, shield: Shield, error: PhotoError) -> None:
+        """Raise `WorkerError` if a sound photo fails too, since the fault is then the solver's."""
+        with self._probing:
+            self._trust -= 1
+            # A non-finite loss is held against the photo for good, so it is always checked.
+            if self._trust >= 0 and error.kind != "non_finite":
+                return
+            try:
+                photo = read_photo(sample_photo(), Settings())
+                whole = np.ones(photo.pixels.shape[:2], bool)
+                self._call(shield, dataclasses.replace(photo, mask=whole))
+            except PhotoError as again:
+                raise WorkerError(f"even a small, sound photo fails: {again}") from again
+            self._trust = _TRUST
