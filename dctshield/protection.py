@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import random
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
@@ -22,6 +24,8 @@ from dctshield.result import Protected
 from dctshield.settings import Settings
 from dctshield.solver.search import Round, Search
 from dctshield.solver.solver import Progress, Solver, out_of_memory
+from dctshield.views.draw import Views
+from dctshield.views.view import shrunk
 
 Format = Literal["jpeg", "png"]
 _BLOCK = 8
@@ -47,6 +51,26 @@ def protect_photo(
         raise
 
 
+def views_of(size: tuple[int, int], settings: Settings) -> Views:
+    """The views of a photo of (width, height)."""
+    return Views(settings.recipe.views, size, settings.edit_range, 0)
+
+
+def planned_pixels(size: tuple[int, int], settings: Settings) -> float:
+    """The pixels that a photo's first round and its check take through the encoder and back."""
+    views, rng = views_of(shrunk(size, settings.max_side or max(size)), settings), random.Random(0)
+    drawn = [view for step in range(settings.recipe.steps) for view in views.draw(step, rng)]
+    # A check is two forward passes, which cost as much as one gradient.
+    return sum(view.area for view in (*drawn, *views.checks((0, 0))))
+
+
+def reopened(data: bytes, photo: Photo) -> NDArray[np.uint8]:
+    """The pixels (H, W, C) of a file written for `photo`, without its alpha."""
+    # The plugins are used directly because `Image.open` refuses the largest photos.
+    opened = (PngImageFile if data.startswith(b"\x89PNG") else JpegImageFile)(io.BytesIO(data))
+    return as_pixels(opened)[..., : photo.pixels.shape[2]]
+
+
 def _protect(
     photo: Photo, settings: Settings, solver: Solver, progress: Progress | None
 ) -> Protected:
@@ -57,10 +81,7 @@ def _protect(
     for schedule in _rounds(recipe):
         solver.run(search, schedule, progress)
         data = with_metadata(_written(search, photo, kind), photo)
-        # The plugins are used directly because `Image.open` refuses the largest photos.
-        opened = (JpegImageFile if kind == "jpeg" else PngImageFile)(io.BytesIO(data))
-        output = as_pixels(opened)[..., : photo.pixels.shape[2]]
-        del opened
+        output = reopened(data, photo)
         ratio = checker.latent_ratio(output)
         if ratio <= recipe.max_ratio or not search.views.covers_checks:
             break

@@ -22,8 +22,12 @@ class Protected:
     latent_ratio: float
     psnr: float
     ssim: float
-    #: Whether `latent_ratio` is above the floor. A weak file is not fit to publish.
+    #: Whether it misses the floor or `min_psnr`. A weak file is not fit to publish.
     weak: bool
+    #: How much the noise shows at screen size; higher is worse.
+    visibility: float | None = None
+    #: What random noise of the same PSNR scores in the view that gave `latent_ratio`.
+    control_ratio: float | None = None
     #: Gradient passes through the encoder.
     steps: int = 0
     #: This photo's share of the solver's time.

@@ -35,6 +35,12 @@ _RECIPE_FIELDS = (
 )
 _NUMBERS: dict[Any, Any] = {int: (Integral, "a whole number"), float: (Real, "a number")}
 _NEUTRAL_FIELDS = ("device", "batch_size", "tuning", "max_bytes", "max_pixels")
+#: The fields that `recipe_hash` always counts. Any other counts only where it is set, so that a new
+#: field leaves every stored hash as it is.
+_HASHED_FIELDS = (
+    *("preset", "objective", "target", "diffusion_model", "vae"),
+    *("edit_range", "max_side", "format", "metadata"),
+)
 
 
 def parse_range(text: str) -> tuple[int, int]:
@@ -66,6 +72,12 @@ class Settings:
     channels: str | None = option(None, "components to perturb", choices=("ycbcr", "y"))
     distortion_price: float | None = option(
         None, "price of visible noise: 2 is about 3 dB cleaner than 1, and weaker", parse=float
+    )
+    min_psnr: float | None = option(
+        None,
+        "no output is noisier than this; one that then misses the floor is weak",
+        parse=float,
+        metavar="DB",
     )
     objective: str = option(
         "norm",
@@ -131,8 +143,7 @@ class Settings:
     @property
     def settings_hash(self) -> str:
         """Names what the user asked for. No release changes it, nor do device and batch size."""
-        defaults = {field.name: field.default for field in dataclasses.fields(self)}
-        return _digest({n: v for n, v in self._decisive().items() if v != defaults[n]})
+        return _digest(self._asked())
 
     @property
     def recipe_hash(self) -> str:
@@ -141,17 +152,31 @@ class Settings:
         Work is due again only if both hashes differ from a stored row's. If this one alone
         differs, the product has changed and the row is outdated.
         """
-        rest = {n: v for n, v in self._decisive().items() if n not in _RECIPE_FIELDS}
+        rest = {n: v for n, v in self._asked().items() if n not in _RECIPE_FIELDS}
+        rest |= {name: getattr(self, name) for name in _HASHED_FIELDS}
         recipe = dataclasses.asdict(self.recipe)
         numbers = {n: float(v) for n, v in recipe.items() if isinstance(v, Real)}
         return _digest({**rest, **recipe, **numbers, "method": METHOD_VERSION})
+
+    def is_weak(self, latent_ratio: float, psnr: float, control_ratio: float | None = None) -> bool:
+        """Whether a file with these figures must stay unpublished.
+
+        It must reach the floor against its source, and half of that drop against the control, which
+        is the source with random noise of the same PSNR. So such noise never passes.
+        """
+        floor = self.recipe.max_ratio
+        if control_ratio is not None and floor < 1:
+            floor = min(floor, control_ratio * (1 + floor) / 2)
+        return latent_ratio > floor or psnr < (self.min_psnr or 0)
 
     def with_preset(self, preset: str | None) -> Settings:
         """These settings under a manifest row's preset; an empty one changes nothing."""
         return dataclasses.replace(self, preset=preset) if preset else self
 
-    def _decisive(self) -> dict[str, Any]:
-        return {n: v for n, v in dataclasses.asdict(self).items() if n not in _NEUTRAL_FIELDS}
+    def _asked(self) -> dict[str, Any]:
+        """The fields that decide the output and are not at their defaults."""
+        fields = (f for f in dataclasses.fields(self) if f.name not in _NEUTRAL_FIELDS)
+        return {f.name: getattr(self, f.name) for f in fields if getattr(self, f.name) != f.default}
 
     def _normalise(self) -> None:
         vae: Any = self.vae
@@ -182,6 +207,7 @@ class Settings:
             "max_ratio": ("above 0", lambda v: v > 0),
             "step_size": ("above 0 and finite", lambda v: 0 < v < math.inf),
             "distortion_price": ("0 or more, and finite", lambda v: 0 <= v < math.inf),
+            "min_psnr": ("above 0 and below 100", lambda v: 0 < v < 100),
             "max_side": (f"at least {MIN_SIDE}", lambda v: v >= MIN_SIDE),
             "batch_size": ("at least 1", lambda v: v >= 1),
             "max_bytes": ("at least 1", lambda v: v >= 1),

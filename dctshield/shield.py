@@ -39,6 +39,27 @@ class Shield:
         """How many photos are solved together."""
         return self.solver.batch_size
 
+    @property
+    def form(self) -> str:
+        """The device, and the form in which the encoders now run on it."""
+        return self.solver.form
+
+    def estimate(self, size: tuple[int, int], preset: str | None = None) -> float:
+        """Roughly the seconds for a photo of (width, height). The first call times a pass."""
+        from dctshield.protection import planned_pixels
+
+        return planned_pixels(size, self.settings.with_preset(preset)) * self.solver.pixel_seconds
+
+    def latent_ratio(self, photo: Photo, data: bytes, preset: str | None = None) -> float:
+        """The `latent_ratio` of a file that dctshield wrote for `photo`, measured afresh."""
+        from dctshield.checks.protection import Checker
+        from dctshield.protection import reopened, views_of
+        from dctshield.solver.search import subject_of
+
+        views = views_of(photo.size, self.settings.with_preset(preset))
+        checker = Checker(photo.pixels, subject_of(photo), views, self.solver)
+        return checker.latent_ratio(reopened(data, photo))
+
     def protect(
         self,
         source: Source | Photo,

@@ -61,7 +61,7 @@ class Search:
         self.levels = levels_of(photo.pixels, recipe.quality)
         seed = int.from_bytes(hashlib.sha256(self.levels[0].contiguous().numpy().data).digest()[:8])
         self.views = Views(recipe.views, photo.size, edit_range, seed)
-        self.subject = _subject(photo)
+        self.subject = subject_of(photo)
         self.cells = None if self.subject is None else mask_cells(self.subject)
         self.budgets = budgets(photo.pixels, self.cells, recipe, self.views)
         self.deltas = [
@@ -168,7 +168,7 @@ class Search:
         return self.cells is None or bool(_seen(self.cells, view).any())
 
 
-def _subject(photo: Photo) -> NDArray[np.bool_] | None:
+def subject_of(photo: Photo) -> NDArray[np.bool_] | None:
     """What to protect: the mask, or else whatever transparency leaves visible."""
     if photo.mask is not None or photo.alpha is None:
         return photo.mask

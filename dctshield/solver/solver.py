@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import math
 import threading
@@ -62,6 +63,27 @@ class Solver:
     def tile(self) -> int:
         """The side of the largest square that one pass may hold."""
         return max(MIN_TILE, min(MAX_TILE, math.isqrt(self.room) // 64 * 64))
+
+    @property
+    def form(self) -> str:
+        """The device, and the form in which the encoders now run on it."""
+        forms = dict.fromkeys(objective.encoder.variant.name for objective in self.objectives)
+        return f"{devices.describe(self.device)}, {' and '.join(forms)}"
+
+    @functools.cached_property
+    def pixel_seconds(self) -> float:
+        """The time of a gradient pass for each pixel of its view, from one timed pass."""
+
+        def timed() -> float:
+            side = min(self.tile, 96 if self.device.type == "cpu" else 512)
+            images = torch.full((1, 3, side, side), 128.0, device=self.device)
+            for _ in range(2):  # The first sets the kernels up.
+                started = time.perf_counter()
+                for objective in self.objectives:
+                    objective.gradients(images, [None], [0]).cpu()
+            return (time.perf_counter() - started) / side**2
+
+        return self.call(timed)
 
     def run(self, search: Search, schedule: Round, progress: Progress | None) -> None:
         """Give a photo a round of steps, and wait for it."""

@@ -64,3 +64,41 @@ def test_a_release_that_retunes_a_preset_keeps_the_settings_hash(monkeypatch):
     monkeypatch.setitem(PRESETS, "robust", dataclasses.replace(PRESETS["robust"], steps=7))
     after = hashes(max_side=512)
     assert (after[0] == before[0], after[1] == before[1]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("values", "released"),
+    [
+        ({"preset": "fast"}, ("aba89c8903b017aa", "ea16657b65afbaf9")),
+        ({"preset": "paper"}, ("852734c9e3b32eb7", "26e94ce560fb03f4")),
+        ({"preset": "paper-y"}, ("0ef03845eb0bfc37", "14e84e7a7f23d977")),
+        ({"preset": "paper-mask"}, ("44efe5cab4caf8f9", "60a72ebbb66f0b94")),
+        (
+            {"preset": "fast", "max_side": 512, "quality": 80, "steps": 5}
+            | {"metadata": "none", "vae": "a/b", "max_ratio": 0.9},
+            ("07ebd553f289acf0", "e21a613126df15ce"),
+        ),
+    ],
+)
+def test_presets_that_write_what_they_did_keep_their_released_hashes(values, released):
+    assert hashes(**values) == released
+
+
+def test_a_new_field_changes_the_hashes_only_where_it_is_set():
+    assert not set(hashes(min_psnr=30)) & set(hashes())
+
+
+@pytest.mark.parametrize(
+    ("values", "figures", "weak"),
+    [
+        ({}, (0.79, 30, 1.0), False),
+        ({}, (0.79, 30, None), False),
+        ({}, (0.81, 30, 1.0), True),
+        ({}, (0.7, 30, 0.71), True),
+        ({}, (0.6, 30, 0.71), False),
+        ({"min_psnr": 31}, (0.6, 30, 1.0), True),
+        ({"max_ratio": 1}, (0.7, 30, 0.6), False),
+    ],
+)
+def test_a_file_must_beat_the_floor_and_the_control_within_min_psnr(values, figures, weak):
+    assert Settings(**{"max_ratio": 0.8} | values).is_weak(*figures) == weak
