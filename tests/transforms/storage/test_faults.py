@@ -1,5 +1,8 @@
+import base64
 import contextlib
+import email
 import errno
+import hashlib
 import http.server
 import json
 import os
@@ -8,13 +11,15 @@ import subprocess
 import sys
 import threading
 import traceback
+import types
 from urllib.parse import parse_qs, urlsplit
 
 import fsspec
+import gcsfs.retry
 import pytest
 
 from dctshield_transforms.manifests import Input, read_manifests
-from dctshield_transforms.storage import StorageError, Store, local
+from dctshield_transforms.storage import StorageError, Store, local, remote
 from dctshield_transforms.storage import store as store_module
 
 
@@ -22,17 +27,34 @@ from dctshield_transforms.storage import store as store_module
 def no_pauses(monkeypatch):
     monkeypatch.setattr(store_module, "BACKOFF", (0, 0, 0))
 
+    async def no_pause(seconds):
+        pass
+
+    quick = types.SimpleNamespace(**vars(gcsfs.retry.asyncio) | {"sleep": no_pause})
+    monkeypatch.setattr(gcsfs.retry, "asyncio", quick)
+
 
 @contextlib.contextmanager
 def serving(answer):
-    """A loopback server whose `answer(path)` gives a status and a body."""
+    """A loopback server whose `answer(path)` gives a status and a body.
+
+    For an upload it is given the request's parts in place of the path.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            status, body = answer(self.path)
+            self.reply(*answer(self.path))
+
+        def do_POST(self):
+            head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            parts = email.message_from_bytes(head + body).get_payload()
+            self.reply(*answer([part.get_payload(decode=True) for part in parts]))
+
+        def reply(self, status, body):
             self.send_response(status)
             self.end_headers()
-            if self.command == "GET":
+            if self.command != "HEAD":
                 self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
         do_HEAD = do_GET
@@ -117,6 +139,59 @@ def test_an_object_that_gcs_unzips_is_read_past_its_stored_size():
         gcs_at(host).open("gs://b/m.csv") as file,
     ):
         assert file.read() == b"uri\na.jpg\n"
+
+
+def test_gcs_can_refuse_a_damaged_upload_which_is_then_sent_again():
+    damage, stored = [b"", b"!"], []
+
+    def answer(parts):
+        data = parts[1] + damage.pop()
+        digest = base64.b64encode(hashlib.md5(data).digest()).decode()
+        if json.loads(parts[0]).get("md5Hash", digest) != digest:
+            message = f'Provided MD5 hash doesn\'t match calculated MD5 hash "{digest}".'
+            return 400, {"error": {"message": message}}
+        stored.append(data)
+        return 200, {}
+
+    with serving(answer) as host:
+        gcs_at(host).write("gs://b/a.jpg", b"photo")
+    assert stored == [b"photo"]
+
+
+def test_gcs_is_reached_without_grpc_whatever_the_environment():
+    script = (
+        "from dctshield_transforms.storage import Store\n"
+        "options = {'token': 'anon', 'endpoint_url': 'http://127.0.0.1:1', 'project': 'test'}\n"
+        "print(type(Store(options)._backend('gs://b/a').fs).__module__)"
+    )
+    env = os.environ | {"GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "true"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env) == b"gcsfs.core\n"
+
+
+@pytest.mark.parametrize(("bucket", "tries"), [(False, 4), (True, 6)])
+def test_a_stalled_download_is_given_up_and_named(monkeypatch, caplog, bucket, tries):
+    monkeypatch.setattr(remote, "STALL_SECONDS", 0.1)
+    over = threading.Event()
+    asked = []
+
+    def answer(path):
+        asked.append(path)
+        over.wait()
+        return 200, b""
+
+    with serving(answer) as host:
+        uri = "gs://b/a.jpg" if bucket else f"{host}/a.jpg"
+        error = failure(gcs_at(host).read, uri)
+        over.set()
+    assert str(error) == f"{uri}: the server stopped answering"
+    assert len(asked) <= tries
+    assert bucket or f"{uri} has stalled" in caplog.text
+
+
+def test_an_outage_logs_no_traceback(caplog):
+    with serving(lambda path: (503, b"")) as host:
+        assert "gs://b/a.jpg" in str(failure(gcs_at(host).read, "gs://b/a.jpg"))
+    assert "Traceback" not in caplog.text
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import NamedTuple
+
+#: In the version of a local file, what follows this is the time of the inode's last change.
+INODE_TIME = ":inode-time:"
 
 
 class Entry(NamedTuple):
@@ -15,3 +19,18 @@ class Entry(NamedTuple):
     #: Seconds since the epoch.
     modified: float | None = None
     is_folder: bool = False
+
+
+def is_same_version(version: str | None, stored: str | None, stored_at: str | None) -> bool:
+    """Whether a file is as it was when its version was stored, at an ISO 8601 time."""
+    if not (version and stored):
+        return False
+    rest, _, inode_time = version.partition(INODE_TIME)
+    if inode_time and rest == stored and stored_at:  # Schema 1 stored no inode time.
+        return int(inode_time) <= datetime.datetime.fromisoformat(stored_at).timestamp() * 1e9
+    return version == stored
+
+
+def portable_version(version: str | None) -> str:
+    """The part of a version that moving the file leaves as it is."""
+    return (version or "").partition(INODE_TIME)[0]

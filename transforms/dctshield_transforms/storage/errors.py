@@ -51,8 +51,20 @@ class StorageError(Exception):
         return self.message
 
 
+def is_stall(error: BaseException) -> bool:
+    """Whether the server fell silent, however fsspec has wrapped that."""
+    return isinstance(error, TimeoutError) or isinstance(error.__cause__, TimeoutError)
+
+
+def is_damaged_upload(error: BaseException) -> bool:
+    """Whether GCS refused an upload for its checksum. Only the text tells that from a bad name."""
+    return "match calculated MD5 hash" in str(error)
+
+
 def kind_of(error: BaseException) -> str:
     """Sort an exception of the operating system, gcsfs, s3fs or aiohttp."""
+    if is_damaged_upload(error):
+        return "passing"
     cause = error.__cause__
     for candidate in (error, cause):
         status = getattr(candidate, "status", None) or getattr(candidate, "code", None)

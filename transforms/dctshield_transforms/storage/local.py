@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from dctshield_transforms.storage.entry import Entry
+from dctshield_transforms.storage.entry import INODE_TIME, Entry
 
 _DRAFT = re.compile(r"\.dctshield-[0-9a-f]{32}\.tmp")
 _naming = threading.Lock()
@@ -28,7 +28,8 @@ class LocalDisk:
         found = os.stat(path)
         if stat.S_ISDIR(found.st_mode):
             return Entry(path, is_folder=True)
-        version = f"size-time:{found.st_size}:{found.st_mtime_ns}"
+        # An editor can put the modification time back, and cannot do that to the inode's time.
+        version = f"size-time:{found.st_size}:{found.st_mtime_ns}{INODE_TIME}{found.st_ctime_ns}"
         return Entry(path, found.st_size, version, found.st_mtime)
 
     file_info = info

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import base64
 import datetime
 import errno
+import hashlib
 import io
+import json
+import logging
+import uuid
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import aiohttp
 import fsspec
 
 from dctshield_transforms import locations
 from dctshield_transforms.storage.entry import Entry
+
+#: A server that sends nothing for this long has stalled. A transfer that moves has no limit.
+STALL_SECONDS = 30.0
 
 _BLOCK_BYTES = 4 * 2**20
 
@@ -22,10 +31,13 @@ class Remote:
     retries_itself = False
 
     def __init__(self, location: str, options: dict[str, Any]) -> None:
-        kind = fsspec.get_filesystem_class(locations.scheme_of(location))
+        kind = self._filesystem(location)
         scheme, host, _ = locations.split(location)
         from_url = kind._get_kwargs_from_urls(f"{scheme}://{host}")
         self.fs = kind(**from_url | options | {"use_listings_cache": False})
+
+    def _filesystem(self, location: str) -> Any:
+        return fsspec.get_filesystem_class(locations.scheme_of(location))
 
     def info(self, uri: str) -> Entry:
         return _entry(uri, self.fs.info(uri))
@@ -56,7 +68,8 @@ class Web(Remote):
     """Web addresses, which can be read but neither listed nor written."""
 
     def __init__(self, location: str, options: dict[str, Any]) -> None:
-        super().__init__(location, options)
+        client = {"timeout": _timeout(), **options.get("client_kwargs", {})}
+        super().__init__(location, options | {"client_kwargs": client})
         self._request = {k: v for k, v in options.items() if k in ("headers", "auth", "proxy")}
 
     def open(self, uri: str) -> BinaryIO:
@@ -114,7 +127,18 @@ class Bucket(Remote):
 
 
 class Gcs(Bucket):
-    """Google Cloud Storage."""
+    """Google Cloud Storage, through its JSON API."""
+
+    def __init__(self, location: str, options: dict[str, Any]) -> None:
+        super().__init__(location, {"requests_timeout": _timeout()} | options)
+        # gcsfs logs a traceback for each fault that it then raises.
+        logging.getLogger("gcsfs").addFilter(_has_no_traceback)
+
+    def _filesystem(self, location: str) -> Any:
+        # The class that fsspec would choose asks for each bucket's type over gRPC.
+        from gcsfs.core import GCSFileSystem
+
+        return GCSFileSystem
 
     def file_info(self, uri: str) -> Entry:
         return _entry(uri, self._object(uri))
@@ -133,7 +157,25 @@ class Gcs(Bucket):
         return self.fs.call("GET", "b/{}/o/{}", bucket, key, json_out=True)
 
     def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> None:
-        self.fs.pipe_file(uri, data, content_type=content_type)
+        """Send the checksum with the data, so that GCS refuses a damaged upload.
+
+        gcsfs compares checksums only afterwards, when the damaged object is already public.
+        """
+        _, bucket, key = locations.split(uri)
+        digest = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        boundary = uuid.uuid4().hex
+        head = (
+            f"--{boundary}\r\nContent-Type: application/json; charset=UTF-8\r\n\r\n"
+            f"{json.dumps({'name': key, 'md5Hash': digest})}\r\n"
+            f"--{boundary}\r\nContent-Type: {content_type}\r\n\r\n"
+        )
+        self.fs.call(
+            "POST",
+            self.fs.base.replace("/storage/v1/", f"/upload/storage/v1/b/{bucket}/o"),
+            uploadType="multipart",
+            headers={"Content-Type": f"multipart/related; boundary={boundary}"},
+            data=b"".join([head.encode(), data, f"\r\n--{boundary}--".encode()]),
+        )
 
     def _page(
         self, bucket: str, prefix: str, delimiter: str | None, token: str | None
@@ -164,6 +206,14 @@ class S3(Bucket):
         files = [(item["Key"], item) for item in page.get("Contents", [])]
         folders = [item["Prefix"] for item in page.get("CommonPrefixes", [])]
         return files, folders, page.get("NextContinuationToken")
+
+
+def _timeout() -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 def _bucket_and_key(path: str) -> tuple[str, str]:

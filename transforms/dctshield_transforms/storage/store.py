@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import random
 import re
@@ -15,7 +16,7 @@ import fsspec
 
 from dctshield_transforms import locations
 from dctshield_transforms.storage.entry import Entry
-from dctshield_transforms.storage.errors import StorageError, kind_of
+from dctshield_transforms.storage.errors import StorageError, is_damaged_upload, is_stall, kind_of
 from dctshield_transforms.storage.local import LocalDisk
 from dctshield_transforms.storage.reader import guarded_reader
 from dctshield_transforms.storage.remote import S3, Bucket, Gcs, Remote, Web
@@ -30,6 +31,7 @@ _REMOTES: dict[str, type[Remote]] = {"gs": Gcs, "s3": S3, "http": Web, "https": 
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|cookie|header|connection", re.I)
 _EXPLANATIONS = {"missing": "no such file or folder"}
 _connecting = threading.Lock()
+_log = logging.getLogger(__name__)
 
 
 class Store:
@@ -154,10 +156,11 @@ class Store:
                 try:
                     return action(backend, uri)
                 except Exception as error:
-                    # gcsfs retries everything that may pass except a time-out.
-                    retried = backend.retries_itself and not isinstance(error, TimeoutError)
+                    retried = backend.retries_itself and not is_damaged_upload(error)
                     if retried or not pauses or kind_of(error) != "passing":
                         raise
+                    if is_stall(error):
+                        _log.warning("%s has stalled; trying again.", locations.public(uri))
             time.sleep(pauses.pop(0) * random.uniform(0.5, 1.5))
 
     @contextlib.contextmanager
@@ -169,6 +172,8 @@ class Store:
         except Exception as error:
             kind = kind_of(error)
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            if is_stall(error):
+                cause = "the server stopped answering"
             cause = self.redact(" ".join(str(_EXPLANATIONS.get(kind, cause)).split()))
             # The original is left out of the traceback, since its text may hold a secret.
             raise StorageError(kind, f"{locations.public(uri)}: {cause}") from None
