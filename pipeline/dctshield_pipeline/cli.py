@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
+import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
+from typing import NoReturn
+
+import psutil
 
 from dctshield import Shield
 from dctshield_pipeline import exits
@@ -17,10 +23,13 @@ from dctshield_pipeline.terminal import printable
 
 def main(argv: Sequence[str] | None = None, shield: Callable[..., Shield] = Shield) -> int:
     """Run one subcommand and return its exit status. A run loads its model with `shield`."""
+    logging.root.addFilter(_is_not_about_apitools)
     try:
         return _execute(list(sys.argv[1:] if argv is None else argv), shield)
     except SystemExit as leaving:  # argparse, after its help or its complaint.
         return int(leaving.code or 0)
+    except exits.Abandoned:
+        _end_with_children(exits.INTERRUPTED)
     except KeyboardInterrupt:
         return exits.INTERRUPTED
     except Exception as error:
@@ -71,3 +80,18 @@ def _overview() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=metadata.version("dctshield"))
     return parser
+
+
+def _is_not_about_apitools(record: logging.LogRecord) -> bool:
+    """Without its `gcp` extra, Beam warns on import of a BigQuery client that we do not use."""
+    return "apitools not found" not in str(record.msg)
+
+
+def _end_with_children(status: int) -> NoReturn:
+    try:
+        sys.stderr.flush()
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+    finally:
+        os._exit(status)

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import pkgutil
 import re
+
+from dctshield import SettingsError, WorkerError
+from dctshield_transforms import RunError
+from dctshield_transforms.storage import StorageError
 
 OK = 0
 BROKEN = 1
@@ -10,15 +15,12 @@ USAGE = 2
 SOME_FAILED = 3
 INTERRUPTED = 130
 
-_STATUSES = {
-    "SettingsError": USAGE,
-    "InputError": USAGE,
-    "RunError": BROKEN,
-    "StorageError": BROKEN,
-    "WorkerError": BROKEN,
-}
-_RELAYED = re.compile(rf"^dctshield[\w.]*\.({'|'.join(_STATUSES)}): (.*)", re.MULTILINE)
+_RELAYED = re.compile(r"^(dctshield[\w.]*\.[A-Z]\w*): (.*)", re.MULTILINE)
 _STEP = re.compile(r" \[while running '.*")
+
+
+class Abandoned(KeyboardInterrupt):
+    """Ctrl-C while a local runner works. That cannot be cancelled, so the process has to end."""
 
 
 def explain(error: BaseException) -> tuple[int, str] | None:
@@ -28,10 +30,24 @@ def explain(error: BaseException) -> tuple[int, str] | None:
     """
     cause: BaseException | None = error
     while cause:
-        if type(cause).__name__ in _STATUSES:
-            return _STATUSES[type(cause).__name__], _STEP.sub("", str(cause))
-        if relayed := _RELAYED.findall(str(cause)):
-            kind, message = relayed[-1]
-            return _STATUSES[kind], _STEP.sub("", message)
+        relayed = [(_class_of(name), text) for name, text in _RELAYED.findall(str(cause))]
+        for kind, message in [(type(cause), str(cause)), *reversed(relayed)]:
+            if status := _status_of(kind):
+                return status, _STEP.sub("", message)
         cause = cause.__cause__ or cause.__context__
     return None
+
+
+def _status_of(kind: type) -> int | None:
+    from dctshield_transforms.manifests import InputError
+
+    if issubclass(kind, SettingsError | InputError):
+        return USAGE
+    return BROKEN if issubclass(kind, RunError | StorageError | WorkerError) else None
+
+
+def _class_of(name: str) -> type:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):  # A worker's image may hold another release.
+        return Exception

@@ -10,6 +10,7 @@ import torch
 from apache_beam.options.pipeline_options import DirectOptions, StandardOptions
 
 from archives import command
+from dctshield import SettingsError
 from dctshield_pipeline import arguments, exits
 from dctshield_pipeline.cli import command_parser
 from dctshield_pipeline.commands import COMMANDS
@@ -86,6 +87,25 @@ def test_a_workers_error_is_recognised_in_a_relayed_traceback():
     )
     assert exits.explain(relayed) == (1, "disk full")
     assert exits.explain(RuntimeError("a bug")) is None
+
+
+def test_the_status_follows_an_errors_class_and_not_its_name():
+    assert exits.explain(type("Refusal", (SettingsError,), {})("no")) == (2, "no")
+    assert exits.explain(type("RunError", (Exception,), {})("another library's")) is None
+    assert exits.explain(RuntimeError("dctshield.gone.RunError: of another release")) is None
+
+
+def test_a_plain_install_starts_without_beams_warning(tmp_path):
+    script = f"""
+import sys
+sys.modules["apitools"] = None
+from dctshield_pipeline.cli import main
+main(["plan", "{tmp_path}/absent", "--output", "{tmp_path}/out"])
+assert "apache_beam.io.gcp.internal.clients.bigquery" in sys.modules
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    [line] = ended.stderr.splitlines()
+    assert line.startswith("dctshield: error:")
 
 
 def test_help_needs_no_beam_and_the_graph_needs_no_torch_and_no_storage():

@@ -2,12 +2,15 @@
 
 import collections
 import hashlib
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
 from pathlib import Path
+
+import pytest
 
 from archives import command, files_in
 from dctshield_pipeline import job
@@ -84,9 +87,15 @@ def test_a_run_killed_at_any_point_loses_only_what_was_in_flight(archive, solver
     assert command("status", archive.output, "--json").json["unfinished_runs"] == []
 
 
-def test_ctrl_c_exits_130_and_keeps_what_is_done(archive):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_exits_130_and_keeps_what_is_done(archive, number, tmp_path, monkeypatch):
     archive.add("a.jpg", "b.jpg")
-    ended = signalled(archive, signal.SIGINT, "write", "state/", 1)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    ended = signalled(archive, number, "write", "state/", 1)
+    assert list((tmp_path / "temporary").iterdir()) == []
+    [marker] = archive.output.glob("running/*.json")
+    assert json.loads(marker.read_text())["interrupted"]
     assert ended.returncode == 130
     assert "Interrupted" in ended.stderr
     assert "Traceback" not in ended.stderr

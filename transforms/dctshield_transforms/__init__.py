@@ -10,6 +10,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dctshield_transforms.archive.faults import RunError
     from dctshield_transforms.archive.immunize import Immunize
     from dctshield_transforms.archive.results import WriteResults
     from dctshield_transforms.archive.rows import ResultRow
@@ -26,6 +27,7 @@ _MODULES = {
     "ReadManifests": "manifests",
     "ResultRow": "archive.rows",
     "Run": "archive.run",
+    "RunError": "archive.faults",
     "RunOptions": "archive.run",
     "WriteResults": "archive.results",
 }
@@ -38,6 +40,7 @@ __all__ = [
     "ReadManifests",
     "ResultRow",
     "Run",
+    "RunError",
     "RunOptions",
     "WriteResults",
 ]

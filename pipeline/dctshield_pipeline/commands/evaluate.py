@@ -27,8 +27,7 @@ from dctshield import Settings
 from dctshield.evaluation.options import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
 from dctshield_pipeline import arguments, exits, terminal
-from dctshield_transforms import locations
-from dctshield_transforms.archive.run import Run, RunOptions
+from dctshield_transforms import Run, RunOptions, locations
 
 BEAM_OPTIONS = True
 

@@ -20,8 +20,7 @@ from dctshield_pipeline.dataflow import check
 from dctshield_pipeline.dataflow.jobs import Jobs, is_dataflow
 from dctshield_pipeline.dataflow.notice import announce
 from dctshield_pipeline.dataflow.options import DataflowOptions
-from dctshield_transforms import Run
-from dctshield_transforms.archive.faults import RunError
+from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive.planning.context import open_output
 
 _log = logging.getLogger(__name__)
@@ -153,5 +152,5 @@ def _wait(result: Any) -> None:
         print("Interrupted. The job goes on; its console page can stop it.", file=sys.stderr)
         raise
     except DataflowRuntimeException as error:
-        explained = exits.explain(error)
-        raise RunError(explained[1] if explained else " ".join(str(error).split())) from None
+        status, cause = exits.explain(error) or (exits.BROKEN, " ".join(str(error).split()))
+        raise (SettingsError if status == exits.USAGE else RunError)(cause) from None

@@ -15,9 +15,8 @@ from dctshield.evaluation.protocol import Protocol
 from dctshield.evaluation.summary import Summary
 from dctshield_pipeline.evaluate import parquet, tables
 from dctshield_pipeline.evaluate.findings import Findings
-from dctshield_transforms import locations
+from dctshield_transforms import Run, locations
 from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.run import Run
 
 RECORD = "evaluation.json"
 TABLES = "tables.md"

@@ -15,8 +15,7 @@ from dctshield.evaluation.protocol import Protocol
 from dctshield.evaluation.summary import Experiment, summarise
 from dctshield_pipeline.evaluate import files
 from dctshield_pipeline.evaluate.worker import Worker
-from dctshield_transforms.archive.run import Run
-from dctshield_transforms.manifests import PhotoRow, ReadManifests
+from dctshield_transforms import PhotoRow, ReadManifests, Run
 from dctshield_transforms.runtime import progress
 from dctshield_transforms.runtime.bundles import RuntimeDoFn
 

@@ -14,9 +14,8 @@ from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
 from dctshield.evaluation.protocol import Protocol
 from dctshield.photos import is_marked
 from dctshield_pipeline.evaluate import parquet
-from dctshield_transforms import locations
+from dctshield_transforms import Run, locations
 from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import PhotoRow, has_photo_suffix
 from dctshield_transforms.manifests.row import storable
 from dctshield_transforms.runtime.fetching import unread

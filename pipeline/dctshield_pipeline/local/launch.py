@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-import os
 import shlex
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -25,11 +25,11 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 from dctshield import SettingsError
 from dctshield_pipeline import exits, job
 from dctshield_pipeline.local.meter import Meter
+from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.planning.context import open_output
-from dctshield_transforms.archive.run import Run
 from dctshield_transforms.manifests import check_input
-from dctshield_transforms.runtime import progress
+from dctshield_transforms.runtime.progress import read_progress
 from dctshield_transforms.storage import StorageError
 
 # DirectRunner would first try to download Prism, and then fall back to this one.
@@ -63,91 +63,104 @@ def is_local(options: PipelineOptions) -> bool:
 
 def launch(run: Run, options: PipelineOptions) -> dict[str, Any]:
     """Run the job to its end, and return the content of its run file."""
-    if is_local(options):
-        _protect_locally(run, options)
-    else:
-        with beam.Pipeline(options=options) as pipeline:
-            job.build(pipeline, run)
+    if is_local(options) and run.settings.device not in ("auto", "cpu"):
+        from dctshield.devices import resolve_device
+
+        resolve_device(run.settings.device)
+    execute(job.build, run, options, Meter(), _mark_stopped)
     return open_output(run).read_json(f"runs/{run.id}.json") or {}
+
+
+def execute(
+    build: Callable[[beam.Pipeline, Run], Any],
+    run: Run,
+    options: PipelineOptions,
+    meter: Meter,
+    stopped: Callable[[Run, BaseException], None] = lambda *_: None,
+) -> None:
+    """Run a graph on the runner that the options name.
+
+    On this machine `meter` shows its progress, and `stopped` hears of whatever ends it early, once
+    it has begun to write.
+    """
+    if not is_local(options):
+        with beam.Pipeline(options=options) as pipeline:
+            build(pipeline, run)
+        return
+    check_input(run.manifests)
+    with tempfile.TemporaryDirectory(prefix="dctshield-", ignore_cleanup_errors=True) as folder:
+        run = dataclasses.replace(run, progress_folder=folder)
+        try:
+            with contextlib.closing(meter):
+                run_locally(
+                    lambda pipeline: build(pipeline, run),
+                    options,
+                    lambda: meter.show(read_progress(folder)),
+                )
+        except BaseException as error:
+            if read_progress(folder).planned is not None:
+                stopped(run, error)
+            if isinstance(error, KeyboardInterrupt):
+                print("Interrupted. Finished photos are kept; run again to go on.", file=sys.stderr)
+            raise
 
 
 def run_locally(
     build: Callable[[beam.Pipeline], Any],
     options: PipelineOptions,
     tick: Callable[[], None] = lambda: None,
-    on_interrupt: Callable[[], None] = lambda: None,
 ) -> None:
     """Run a graph on this machine without Beam's log noise, calling `tick` now and then.
 
-    Ctrl-C ends the process: Beam's local runner cannot be cancelled.
+    Ctrl-C and SIGTERM raise `Abandoned`.
     """
     outcome: Future[None] = Future()
 
-    def execute(runner: FnApiRunner | None) -> None:
+    def work(pipeline: beam.Pipeline) -> None:
         try:
-            with beam.Pipeline(runner, options) as pipeline:
+            with pipeline:
                 build(pipeline)
         except BaseException as error:
             outcome.set_exception(error)
         else:
             outcome.set_result(None)
 
-    with _quiet_beam(), _runner(options) as runner:
+    with _quiet_beam(), _runner(options) as runner, _abandoned_on_signal():
+        pipeline = beam.Pipeline(runner, options)
         try:
-            threading.Thread(target=execute, args=[runner], daemon=True).start()
+            threading.Thread(target=work, args=[pipeline], daemon=True).start()
             while not wait([outcome], _REFRESH_SECONDS).done:
                 tick()
-        except KeyboardInterrupt:
-            _abort(on_interrupt)
+        finally:
+            # Beam removes this folder only if the run comes to an end.
+            shutil.rmtree(pipeline.local_tempdir, ignore_errors=True)
         outcome.result()
 
 
-def _protect_locally(run: Run, options: PipelineOptions) -> None:
-    check_input(run.manifests)
-    if run.settings.device not in ("auto", "cpu"):
-        from dctshield.devices import resolve_device
+def _mark_stopped(run: Run, error: BaseException) -> None:
+    why: dict[str, Any] = {"interrupted": True}
+    if not isinstance(error, KeyboardInterrupt):
+        explained = exits.explain(error)
+        cause = explained[1] if explained else traceback.format_exception_only(error)[-1][-500:]
+        why = {"error": run.redact(cause)}
+    with contextlib.suppress(StorageError, RunError):
+        run_files.mark_running(open_output(run), run, **why)
 
-        resolve_device(run.settings.device)
-    with tempfile.TemporaryDirectory(prefix="dctshield-", ignore_cleanup_errors=True) as folder:
-        run, meter = dataclasses.replace(run, progress_folder=folder), Meter()
 
-        def interrupted() -> None:
-            meter.close()
-            print("Interrupted. Finished photos are kept; run again to go on.", file=sys.stderr)
-            shutil.rmtree(folder, ignore_errors=True)
-
+@contextlib.contextmanager
+def _abandoned_on_signal() -> Iterator[None]:
+    """Turn Ctrl-C and SIGTERM into `Abandoned`. Only the main thread receives them."""
+    with contextlib.ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            handlers.callback(signal.signal, signal.SIGTERM, earlier)
         try:
-            run_locally(
-                lambda pipeline: job.build(pipeline, run),
-                options,
-                lambda: meter.show(progress.read_progress(folder)),
-                interrupted,
-            )
-        except Exception as error:
-            if progress.read_progress(folder).planned is not None:
-                _mark_broken(run, error)
-            raise
-        finally:
-            meter.close()
-
-
-def _mark_broken(run: Run, error: Exception) -> None:
-    explained = exits.explain(error)
-    cause = explained[1] if explained else traceback.format_exception_only(error)[-1][-500:]
-    with contextlib.suppress(StorageError, RuntimeError):
-        run_files.mark_running(open_output(run), run, error=run.redact(cause))
-
-
-def _abort(farewell: Callable[[], None]) -> None:
-    threading.excepthook = lambda _: None  # Beam's threads complain of the workers' end.
-    try:
-        for child in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                child.kill()
-        farewell()
-        sys.stderr.flush()
-    finally:
-        os._exit(exits.INTERRUPTED)
+            yield
+        except KeyboardInterrupt:
+            # Beam's threads complain of the workers' end.
+            threading.excepthook = lambda _: None
+            logging.disable()
+            raise exits.Abandoned from None
 
 
 @contextlib.contextmanager
