@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from dctshield.photos.fingerprint import Fingerprint
 from dctshield.photos.metadata import Metadata
 from dctshield.result import Protected
 
@@ -25,6 +26,8 @@ class Photo:
     profile: bytes | None = field(default=None, repr=False)
     #: What the metadata policy has kept.
     metadata: Metadata = field(default_factory=Metadata, repr=False)
+    #: Of the source as it is stored, under any settings.
+    fingerprint: Fingerprint | None = None
     #: Set when the file is one that dctshield wrote: the copy to pass through.
     earlier: Protected | None = None
 

@@ -11,6 +11,7 @@ from PIL import Image
 from dctshield.errors import PhotoError
 from dctshield.photos.colour import profiles
 from dctshield.photos.colour.rendering import rendering_of
+from dctshield.photos.fingerprint import fingerprint_of
 from dctshield.photos.formats.decoding import decode, decoder_errors
 from dctshield.photos.formats.source import strips
 from dctshield.photos.limits import output_size
@@ -32,6 +33,7 @@ def read_photo(data: bytes, settings: Settings, mask: bytes | None = None) -> Ph
     """
     source = decode(data, settings)
     with decoder_errors():
+        fingerprint = fingerprint_of(source)
         rendering = rendering_of(source.colour, grey=source.grey, deep=source.deep)
         pixels, alpha = source.upright(rendering.convert, exact=not rendering.keeps_samples)
         # Let go of the decoder's copy of the image before another is made.
@@ -44,6 +46,7 @@ def read_photo(data: bytes, settings: Settings, mask: bytes | None = None) -> Ph
             mask=None if mask is None else read_mask(mask, source, size, settings),
             profile=rendering.profile,
             metadata=source.metadata.under(settings.metadata),
+            fingerprint=fingerprint,
         )
         # A marker's figures hold for the samples as they are stored, not turned or converted.
         as_stored = size == whole and source.orientation in (None, 1) and rendering.keeps_samples
