@@ -39,6 +39,12 @@ SAVED = {
     "backslash.csv": CLEAN.replace("x/", "x\\"),
     "lines.jsonl": JSON,
     "part-00000": JSON,
+    "array.json": "[\n " + JSON.replace("\n\n", ",\n") + "]",
+    "json_agg": "\ufeff[" + JSON.replace("\n\n", ", ").strip() + "]",
+    "psql-unaligned": SEMICOLONS.replace(";", "|") + "(2 rows)\n",
+    "psql": "     uri     | mask_uri | preset |  id  \n-------------+----------+--------+------\n"
+    " é #1%*[.jpg | m.png    | fast   | 007 \n x/b, c.jpg  |          |        | 1.50\n"
+    "(2 rows)\n\n",
 }
 
 
@@ -49,10 +55,12 @@ def rows_of(folder, name, content, **options):
     return list(read_manifests(source))
 
 
-@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("form", ["plain", "zipped", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("name", SAVED)
-def test_every_way_of_saving_gives_the_same_rows(tmp_path, name, zipped):
-    data = SAVED[name].encode()
+def test_every_way_of_saving_gives_the_same_rows(tmp_path, name, form):
+    data, zipped = SAVED[name].encode(), form == "zipped"
+    if form.startswith("utf"):
+        data = ("\ufeff" + SAVED[name].removeprefix("\ufeff")).encode(form)
     rows = rows_of(tmp_path, name + ".gz" * zipped, gzip.compress(data) if zipped else data)
     assert [(*row[1:6], row.status) for row in rows] == [
         (1, f"{tmp_path}/é #1%*[.jpg", f"{tmp_path}/m.png", "fast", {"id": "007"}, None),
@@ -65,6 +73,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, name, zipped):
     [
         ("m.txt", '# photos\na.jpg\r\n\n#1, 2.jpg\n"b c.jpg"'),
         ("m.txt", "uri\na.jpg\n#1, 2.jpg\nb c.jpg"),
+        ("m.json", '["a.jpg", "#1, 2.jpg", "b c.jpg"]'),
         ("m.csv", 'a.jpg\n"#1, 2.jpg"\nb c.jpg'),
         ("m.csv", 'URI\na.jpg\n#1, 2.jpg\n"b c.jpg"'),
     ],
@@ -150,9 +159,15 @@ def test_repeated_and_unnamed_columns_lose_nothing(tmp_path):
         ("m.csv", "a.jpg,1\nuri,id\nb.jpg,2\n", "line 1: no column"),
         ("m.csv", "uri,URI\na.jpg,b.jpg\n", "line 1: several columns mean 'uri'"),
         ("m.jsonl", '{"path": "a.jpg"}', "line 1: .* found are 'path'"),
-        ("m.json", '[{"uri": "a.jpg"}]', "one whole object on each line"),
-        ("m.csv", "uri\na.jpg\n".encode("utf-16"), "--manifest-encoding"),
-        ("m.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
+        ("m.json", '{\n"photos": []\n}', "give an array of objects"),
+        ("m.json", '[{"uri": "a.jpg"},\n{"uri"', "not valid: .* line 2"),
+        ("m.json", '[{"path": "a.jpg"}]', "row 1: .* found are 'path'"),
+        ("m.json", "[]", "no photos"),
+        ("m.csv", b"uri\x01\0\x02", "--manifest-encoding"),
+        ("m.xlsx", b"PK\x03\x04", "not a sound workbook"),
+        ("m.txt", "2024-01-02 03:04:05       1451 a.jpg\n", "give the s3:// prefix itself"),
+        ("m.avro", b"Obj\1\4\0", "neither a manifest nor a photo"),
+        ("m.duckdb", b"12345678DUCK@\0\0\0", "duckdb -csv"),
         ("m.parquet", b"PAR1 cut", "damaged or cut short"),
         pytest.param("m.txt", "a" * 2**21, "line 1: over the limit", id="long"),
         ("m.csv", "uri\n\n", "no photos"),

@@ -10,6 +10,7 @@ from dctshield_transforms.manifests import globs
 from dctshield_transforms.manifests.input import Input, InputError
 from dctshield_transforms.manifests.parts import WHOLE, Part, find_input, split_part
 from dctshield_transforms.manifests.row import PhotoRow
+from dctshield_transforms.manifests.standard_input import with_standard_input
 from dctshield_transforms.storage import StorageError
 
 # The check gives up, and leaves the rest to the workers, after this many names or rows.
@@ -23,6 +24,9 @@ def check_input(source: Input) -> None:
 
     Stops at the first photo, or after a bounded search.
     """
+    source = with_standard_input(source)
+    for location in source.more:
+        find_input(source, location)
     looked_at = 0
     for found in itertools.islice(_walk(source, WHOLE), _MAX_NAMES):
         if isinstance(found, PhotoRow) and found.status != "skipped":
@@ -33,22 +37,38 @@ def check_input(source: Input) -> None:
 
 
 def default_source_root(source: Input) -> str:
-    """The folder whose layout the output mirrors: the input itself, or the one that holds it."""
-    entry = find_input(source)
-    if entry is None:
-        return locations.public(globs.split_pattern(source.store, source.location)[0])
-    return locations.public(entry.uri if entry.is_folder else locations.parent(entry.uri))
+    """The folder whose layout the output mirrors: the input itself, or the one that holds it.
+
+    Of several inputs, the deepest folder that holds them all, or else the first one's.
+    """
+    roots = [_root_of(source, location) for location in source.locations]
+    shared = roots[0]
+    for root in roots[1:]:
+        while locations.relative_to(f"{root}/", shared) is None:
+            if locations.parent(shared) in (shared, "/"):
+                return roots[0]
+            shared = locations.parent(shared)
+    return shared
 
 
 def no_photos(source: Input) -> InputError:
     """The error for an input in which nothing was found."""
-    shown, entry = locations.public(source.location), find_input(source)
+    shown, entry = locations.public(source.location), find_input(source, source.location)
+    if source.more:
+        return InputError(f"no photos in {shown}, nor in the other inputs")
     if entry is None:
         return InputError(f"{shown}: no photos: nothing has this name, or its matches are empty")
     if entry.is_folder:
         example = locations.join(locations.as_folder(shown), "*.csv")
         return InputError(f"{shown}: no photos; to read manifests in it, give a glob: '{example}'")
     return InputError(f"{shown}: no photos: the manifest has no rows")
+
+
+def _root_of(source: Input, location: str) -> str:
+    entry = find_input(source, location)
+    if entry is None:
+        return locations.public(globs.split_pattern(source.store, location)[0])
+    return locations.public(entry.uri if entry.is_folder else locations.parent(entry.uri))
 
 
 def _walk(source: Input, part: Part) -> Iterator[PhotoRow | None]:

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 
 from dctshield_transforms.manifests.kinds import has_photo_suffix
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.record import Record, check_columns, column_key
+from dctshield_transforms.manifests.record import Record, check_columns, photo_column
 
 _DELIMITERS = ",;\t|"
 # A header of one column shows no delimiter, and then a comma in a row is part of the name.
 _NO_DELIMITER = "\x1f"
+# What psql draws below the header of an aligned table, and what it prints after any table.
+_RULE = re.compile(r"-{3}[-+]*")
+_ROW_COUNT = re.compile(r"\(\d+ rows?\)")
 
 
 class Header(NamedTuple):
@@ -29,11 +32,10 @@ class Header(NamedTuple):
 
 def find_header(head: list[Line], uri_column: str) -> Header | None:
     """The first line that has the photo's column. Titles may stand above it, but no photos."""
-    wanted = column_key(uri_column)
     for index in range(len(head)):
         readings = _readings(head[index:])
         for header in readings:
-            if wanted in map(column_key, header.names):
+            if photo_column(header.names, uri_column):
                 return header
         if any(has_photo_suffix(name) for header in readings for name in header.names):
             break
@@ -57,15 +59,21 @@ def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterat
     names = _distinct(header.names)
     unnamed = {new for new, old in zip(names, header.names, strict=True) if not old}
     body = (line for line in lines if line[0] > header.last_line)
+    aligned = False
     for number, cells in _rows(body, header):
         place = f"line {number}"
         if isinstance(cells, str):
             yield Record(place, {}, cells)
             continue
         stripped = [cell.strip() for cell in cells]
-        if not any(stripped) or stripped == header.names:
+        alone = stripped[0] if len(cells) == 1 else ""
+        if number == header.last_line + 1 and _RULE.fullmatch(alone):
+            aligned = True
             continue
-        pairs = zip(names, itertools.chain(cells, itertools.repeat("")), strict=False)
+        if not any(stripped) or stripped == header.names or _ROW_COUNT.fullmatch(alone):
+            continue
+        values = itertools.chain(stripped if aligned else cells, itertools.repeat(""))
+        pairs = zip(names, values, strict=False)
         fields = {name: value for name, value in pairs if value or name not in unnamed}
         problem = None
         if any(stripped[len(names) :]):

@@ -9,6 +9,7 @@ from dctshield_transforms.suffixes import PHOTO_SUFFIXES
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MANIFEST_SUFFIXES = (*TABLE_SUFFIXES, *JSON_SUFFIXES, ".parquet", ".pq", ".txt", ".lst", ".list")
 
 #: The file by which a run's output folder is known.
@@ -29,7 +30,10 @@ _SYSTEM_NAMES = {
     "#snapshot",
     "@eadir",
     "__macosx",
+    "_delta_log",
+    "_spark_metadata",
     "_success",
+    "_temporary",
     "desktop.ini",
     "icon\r",
     "lost+found",
@@ -45,7 +49,7 @@ def suffix_of(location: str) -> str:
 
 def has_photo_suffix(location: str) -> bool:
     """Whether the name promises a photo."""
-    return locations.name_of(location).lower().endswith(PHOTO_SUFFIXES)
+    return locations.name_of(location).lower().endswith((*PHOTO_SUFFIXES, ".jxl", ".psd", ".psb"))
 
 
 def is_system(path: str) -> bool:
@@ -58,8 +62,15 @@ def is_system(path: str) -> bool:
     )
 
 
+def is_marker(path: str) -> bool:
+    """Whether a relative path is what Spark or Hadoop leaves beside the files that it exports."""
+    return is_system(path) or (locations.name_of(path).startswith("_") and not suffix_of(path))
+
+
 def skip_kind(path: str) -> str | None:
     """Why a scan skips the file at a relative path. None leaves it to the file's content."""
     if is_system(path):
         return "system_file"
+    if path.endswith("/"):  # A console's placeholder for an empty folder.
+        return "not_a_photo"
     return _KIND_BY_SUFFIX.get(posixpath.splitext(path.lower())[1])

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import io
+import json
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
-from dctshield_transforms.manifests.input import InputError
+from dctshield_transforms.manifests.input import DEFAULT_ENCODING, InputError
 
 MAX_LINE_CHARS = 2**20
 
 #: Matches what stands in for bytes that the encoding cannot read.
 UNDECODED = re.compile(r"[\ud800-\udfff]")
-ENCODING_ADVICE = "save it as UTF-8, or give --manifest-encoding (such as cp1252 or utf-16)"
+ENCODING_ADVICE = "save it as UTF-8, or give --manifest-encoding (such as cp1252)"
 
 Line = tuple[int, str]
 
 
-def read_lines(file: BinaryIO, encoding: str) -> Iterator[Line]:
-    """Lines with their endings. Undecodable bytes are kept, so that only their own row fails."""
-    with io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="") as text:
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
-            if len(line) == MAX_LINE_CHARS:
-                raise InputError(f"line {number}: over the limit of {MAX_LINE_CHARS:,} characters")
-            if number == 1 and "\0" in line:
-                raise InputError(f"line 1: not UTF-8 text; {ENCODING_ADVICE}")
-            # Files joined with `cat` have a byte-order mark at each seam.
-            yield number, line.removeprefix("\ufeff")
+def as_text_file(file: BinaryIO, encoding: str) -> TextIO:
+    """Undecodable bytes are kept, so that only their own row fails."""
+    if encoding == DEFAULT_ENCODING:
+        encoding = json.detect_encoding(file.read(4))  # UTF-8, or what a byte-order mark says
+        file.seek(0)
+    return io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
+
+
+def read_lines(text: TextIO) -> Iterator[Line]:
+    """Lines with their endings."""
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
+        if len(line) == MAX_LINE_CHARS:
+            raise InputError(f"line {number}: over the limit of {MAX_LINE_CHARS:,} characters")
+        if number == 1 and "\0" in line:
+            raise InputError(f"line 1: not UTF-8 text; {ENCODING_ADVICE}")
+        # Files joined with `cat` have a byte-order mark at each seam.
+        yield number, line.removeprefix("\ufeff")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import formats, globs, kinds, parquet
 from dctshield_transforms.manifests.cells import storable
-from dctshield_transforms.manifests.input import Input, InputError
+from dctshield_transforms.manifests.input import STDIN, Input, InputError
 from dctshield_transforms.manifests.row import PhotoRow
 from dctshield_transforms.manifests.scan import Scan, file_row
 from dctshield_transforms.manifests.values import RowMaker
@@ -67,12 +67,14 @@ def split_part(source: Input, part: Part, flat: bool = False) -> Iterator[PhotoR
     return _split_manifest(source, part)
 
 
-def find_input(source: Input) -> Entry | None:
-    """The file or folder that the input names, or None for a pattern."""
+def find_input(source: Input, location: str) -> Entry | None:
+    """The file or folder that one input names, or None for a pattern."""
+    if location == STDIN:
+        return Entry(STDIN)
     try:
-        entry = source.store.info(source.location)
+        entry = source.store.info(location)
     except StorageError as error:
-        if error.kind == "missing" and globs.may_be_pattern(source.location):
+        if error.kind == "missing" and globs.may_be_pattern(location):
             return None
         if error.kind == "passing":
             raise
@@ -81,30 +83,37 @@ def find_input(source: Input) -> Entry | None:
 
 
 def _split_input(source: Input) -> Iterator[PhotoRow | Part | None]:
-    entry = find_input(source)
-    if entry is None:
-        yield from _split_pattern(source)
-    elif entry.is_folder:
-        yield from _split_folder(source, Part("folder", entry.uri, entry.uri), flat=False)
-    elif kinds.has_photo_suffix(entry.uri):
-        yield file_row(storable(locations.public(entry.uri)), entry)
-    else:
-        yield Part("manifest", entry.uri)
+    for location in source.locations:
+        entry = find_input(source, location)
+        if entry is None:
+            root, pattern = globs.split_pattern(source.store, location)
+            matches = globs.candidates(source.store, root, pattern)
+            yield from _split_matches(source, root, matches, location)
+        elif source.more and location != STDIN:  # As the shell's glob would, had it been quoted.
+            yield from _split_matches(source, locations.parent(entry.uri), [entry], location)
+        elif entry.is_folder:
+            yield from _split_folder(source, Part("folder", entry.uri, entry.uri), flat=False)
+        elif kinds.has_photo_suffix(entry.uri):
+            yield file_row(storable(locations.public(entry.uri)), entry)
+        else:
+            yield Part("manifest", entry.uri)
 
 
-def _split_pattern(source: Input) -> Iterator[PhotoRow | Part | None]:
-    root, pattern = globs.split_pattern(source.store, source.location)
+def _split_matches(
+    source: Input, root: str, matches: Iterable[Entry | None], pattern: str
+) -> Iterator[PhotoRow | Part | None]:
     # Manifests may lie in the output folder itself; it is what a run writes below that is left out.
     beside = tuple(folder for folder in source.exclude if folder != root)
-    scan = Scan(dataclasses.replace(source, exclude=beside), root)
-    for entry in globs.candidates(source.store, root, pattern):
+    scan = Scan(source, root, beside)
+    manifests = {*kinds.MANIFEST_SUFFIXES, ""}
+    manifests |= {kinds.suffix_of(pattern)} & {*kinds.WORKBOOK_SUFFIXES}
+    for entry in matches:
         if entry is None or scan.leaves_out(entry) or scan.lies_in_output(entry):
             yield None
         elif entry.is_folder:
             yield Part("folder", entry.uri, root)
-        elif kinds.suffix_of(entry.uri) in (*kinds.MANIFEST_SUFFIXES, ""):
-            system = kinds.is_system(locations.name_of(entry.uri))
-            yield None if system else Part("manifest", entry.uri)
+        elif kinds.suffix_of(entry.uri) in manifests:
+            yield None if kinds.is_marker(scan.inside(entry.uri)) else Part("manifest", entry.uri)
         else:
             yield scan.row(entry)
 
@@ -114,7 +123,7 @@ def _split_folder(source: Input, part: Part, flat: bool) -> Iterator[PhotoRow | 
     # The slash keeps a folder whose own name ends in one, as `a//b.jpg` has, apart from `a`.
     folder = f"{part.uri}/"
     if scan.is_output(folder):
-        if part.uri == source.location:
+        if source.locations == (part.uri,):
             raise InputError(
                 f"{locations.public(part.uri)} is the output of a run, since it holds "
                 f"{kinds.OUTPUT_MARKER}; give the folder of photos inside it that you mean"
@@ -135,14 +144,15 @@ def _split_manifest(source: Input, part: Part) -> Iterator[PhotoRow | Part]:
     with formats.opened(source, part.uri) as file:
         if part.kind == "row_group":
             records = parquet.read_row_group(file, source.uri_column, part.group)
-        elif (found := formats.format_of(file, part.uri)) == "text":
-            records = enumerate(formats.read_text(file, part.uri, source), 1)
+        elif (found := formats.format_of(file, part.uri)) in ("text", "workbook"):
+            records = enumerate(formats.read_records(file, part.uri, source, found), 1)
         elif found == "parquet":
             groups = range(parquet.count_row_groups(file, source.uri_column))
             yield from (Part("row_group", part.uri, group=group) for group in groups)
             return
         else:
-            yield file_row(storable(locations.public(source.location)), source.store.info(part.uri))
+            given = part.uri if source.more else source.location
+            yield file_row(storable(locations.public(given)), source.store.info(part.uri))
             return
         for number, record in records:
             yield make_row(number, record)

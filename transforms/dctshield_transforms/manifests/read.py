@@ -12,6 +12,7 @@ from dctshield_transforms.manifests.check import no_photos
 from dctshield_transforms.manifests.input import Input
 from dctshield_transforms.manifests.parts import WHOLE, Part, read_part
 from dctshield_transforms.manifests.row import PhotoRow
+from dctshield_transforms.manifests.standard_input import with_standard_input
 
 # Each round spreads one more level over the workers: manifests then row groups, or two of folders.
 _ROUNDS = 3
@@ -22,7 +23,7 @@ def read_manifests(source: Input | str | os.PathLike[str]) -> Iterator[PhotoRow]
 
     Raises `InputError` if the input is absent or holds no photo.
     """
-    source = _as_input(source)
+    source = with_standard_input(_as_input(source))
     photos = 0
     for row in read_part(source, WHOLE, to_the_end=True):
         assert isinstance(row, PhotoRow)
@@ -32,7 +33,7 @@ def read_manifests(source: Input | str | os.PathLike[str]) -> Iterator[PhotoRow]
 
 
 class ReadManifests(beam.PTransform):
-    """The rows of `read_manifests`, as a `PCollection[PhotoRow]`. The launcher reads nothing.
+    """The rows of `read_manifests`, as a `PCollection[PhotoRow]`. The launcher reads only `-`.
 
     The rows stay on the worker that read them, so reshuffle them before any heavy step.
     """
@@ -42,12 +43,13 @@ class ReadManifests(beam.PTransform):
         self.source = _as_input(source)
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        source = with_standard_input(self.source)
         parts = begin | beam.Create([WHOLE])
         found = []
         for level in range(1, _ROUNDS + 1):
             if level > 1:
                 parts = parts | f"Spread{level}" >> beam.Reshuffle()
-            read = beam.ParDo(_ReadPart(self.source, to_the_end=level == _ROUNDS))
+            read = beam.ParDo(_ReadPart(source, to_the_end=level == _ROUNDS))
             outputs = parts | f"Read{level}" >> read.with_outputs("parts", "photos", main="rows")
             outputs.rows.element_type = PhotoRow
             found.append(outputs)
@@ -56,7 +58,7 @@ class ReadManifests(beam.PTransform):
             [outputs.photos for outputs in found]
             | "Counts" >> beam.Flatten()
             | "Total" >> beam.CombineGlobally(sum)
-            | "RequirePhotos" >> beam.Map(_require_photos, self.source)
+            | "RequirePhotos" >> beam.Map(_require_photos, source)
         )
         return [outputs.rows for outputs in found] | beam.Flatten()
 

@@ -18,6 +18,7 @@ _REASONS = {
     "sidecar": "a sidecar file",
     "system_file": "a hidden or system file",
     "not_a_photo": "not a photo",
+    "old_version": "a deleted or replaced version of an object",
     "output_folder": "the output of a run",
 }
 
@@ -25,11 +26,12 @@ _REASONS = {
 class Scan:
     """Judges what is found below `root`."""
 
-    def __init__(self, source: Input, root: str) -> None:
+    def __init__(self, source: Input, root: str, exclude: tuple[str, ...] | None = None) -> None:
         self._root = root
         self.is_output = functools.lru_cache(maxsize=256)(functools.partial(_is_output, source))
-        self._input = storable(locations.public(source.location))
-        real_root, excluded = _real(root), [_real(folder) for folder in source.exclude]
+        self._input = storable(locations.public(root if source.more else source.location))
+        exclude = source.exclude if exclude is None else exclude
+        real_root, excluded = _real(root), [_real(folder) for folder in exclude]
         if real_root in excluded:
             raise InputError(
                 f"{locations.public(root)} is both the input and the output; "
@@ -44,7 +46,7 @@ class Scan:
 
     def lies_in_output(self, entry: Entry) -> bool:
         """Whether a folder between the root and `entry` is the output of any run."""
-        folders = self._inside(entry.uri).split("/")[:-1]
+        folders = self.inside(entry.uri).split("/")[:-1]
         depths = range(1, len(folders) + 1)
         return any(self.is_output(locations.join(self._root, *folders[:n])) for n in depths)
 
@@ -70,17 +72,18 @@ class Scan:
     def row(self, entry: Entry) -> PhotoRow:
         """The row of a file: to be done, or skipped if its name shows that it is no photo."""
         row = file_row(self._input, entry)._replace(scanned=True)
-        kind = kinds.skip_kind(self._inside(entry.uri))
+        kind = kinds.skip_kind(self.inside(entry.uri))
         return skipped(row, kind) if kind else row
 
     def unlisted(self, folder: str, error: StorageError) -> PhotoRow:
         """The row that stands for a folder which could not be listed."""
         row = self.row(Entry(folder))
-        if kinds.is_system(self._inside(folder)):
+        if kinds.is_system(self.inside(folder)):
             return row
         return row.failed("unlisted", storable(f"cannot list {error}"))
 
-    def _inside(self, uri: str) -> str:
+    def inside(self, uri: str) -> str:
+        """The path below the root."""
         return locations.relative_to(uri, self._root) or ""
 
 

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import re
-import unicodedata
 
 from dctshield.errors import PhotoError
 from dctshield.presets import PRESETS
 from dctshield_transforms import locations
+from dctshield_transforms.manifests import inventories, kinds
 from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.input import Input
 from dctshield_transforms.manifests.lines import ENCODING_ADVICE, UNDECODED
 from dctshield_transforms.manifests.record import OPTIONAL_COLUMNS, Record, column_key
 from dctshield_transforms.manifests.row import PhotoRow
+from dctshield_transforms.manifests.scan import skipped
+from dctshield_transforms.manifests.spellings import as_stored, from_file_url
 
-_column_key = functools.lru_cache(maxsize=4096)(column_key)
 #: Each column that holds a location, and the fields for its public and its whole form.
 _LOCATIONS = (("uri", "source_uri", "signed_source"), ("mask_uri", "mask_uri", "signed_mask"))
 
@@ -33,13 +32,24 @@ class RowMaker:
         self._roles[column_key(source.uri_column)] = "uri"
 
     def __call__(self, number: int, record: Record) -> PhotoRow:
+        record = inventories.located(record, self._source.uri_column)
+        row = self._row(number, record)
+        if row.status or not record.listed:
+            return row
+        # A listing names whatever the bucket holds, so it is judged as a scan is.
+        path = locations.split(row.source_uri)[2]
+        kind = "old_version" if record.old_version else kinds.skip_kind(path)
+        row = row._replace(scanned=True)
+        return skipped(row, kind) if kind else row
+
+    def _row(self, number: int, record: Record) -> PhotoRow:
         special: dict[str, str] = {}
         extra = {}
         problem = record.problem
         for name, value in record.fields.items():
             if UNDECODED.search(name + value):
                 problem = f"{storable(name)} is not valid text; {ENCODING_ADVICE}"
-            if (role := self._roles.get(_column_key(name))) is None:
+            if (role := self._roles.get(column_key(name))) is None:
                 extra[name] = value
             elif special.setdefault(role, _trimmed(value)) != _trimmed(value):
                 problem = f"{name} stands twice, with different values"
@@ -61,6 +71,7 @@ class RowMaker:
 
     def _locate(self, text: str) -> tuple[str, str | None]:
         """The public location, and the whole one if that holds a secret."""
+        text = from_file_url(text)
         if "\0" in text:
             raise PhotoError("bad_row", f"{text} holds a NUL, which no name can")
         if re.match(r"[A-Za-z]:[\\/]|\\\\", text):
@@ -74,7 +85,7 @@ class RowMaker:
         except ValueError as error:
             raise PhotoError("bad_row", str(error)) from None
         if self._origin[0] == locations.scheme_of(location) == locations.LOCAL:
-            location = _as_stored(location)
+            location = as_stored(location)
         uri = storable(locations.public(location))
         return uri, None if uri == storable(location) else location
 
@@ -105,13 +116,3 @@ def _preset(name: str | None) -> str | None:
     if name and name.lower() not in PRESETS:
         raise PhotoError("bad_row", f"preset must be one of {', '.join(PRESETS)}, not {name!r}")
     return name.lower() if name else None
-
-
-def _as_stored(path: str) -> str:
-    """An accent is one character when typed, but often two in a name that a Mac saved."""
-    if path.isascii() or os.path.lexists(path):
-        return path
-    folder, name = os.path.split(path)
-    folder = _as_stored(folder)
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    return next(filter(os.path.lexists, (os.path.join(folder, s) for s in spellings)), path)
