@@ -7,7 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from PIL import Image
+
 from dctshield.errors import PhotoError
+
+_FORMATS_UNKNOWN_TO_PILLOW = {".heic": "HEIF", ".heif": "HEIF", ".jxl": "JPEG XL"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +40,28 @@ class Protected:
     #: Whether the source was protected already, and so was copied with its earlier figures.
     copied: bool = False
 
+    @property
+    def suffix(self) -> str:
+        """`.jpg` or `.png`."""
+        return ".jpg" if self.format == "jpeg" else ".png"
+
     def save(self, path: str | os.PathLike[str], *, allow_weak: bool = False) -> None:
-        """Write the file. A weak one is refused unless `allow_weak` is set."""
+        """Write the file. A weak one is refused unless `allow_weak` is set.
+
+        So is a path with another format's suffix: converting would change the measured bytes.
+        """
+        suffix = Path(path).suffix.lower()
+        named = (_FORMATS_UNKNOWN_TO_PILLOW | Image.registered_extensions()).get(suffix)
+        if named and named.lower() != self.format:
+            raise PhotoError(
+                "wrong_suffix",
+                f"the protected file is a {self.format.upper()}, so its name cannot end in "
+                f"{suffix}; use {self.suffix}, or choose the format in the settings",
+            )
         if self.weak and not allow_weak:
             raise PhotoError(
                 "weak",
-                f"latent_ratio {self.latent_ratio:.3f} is above the protection floor; "
-                "allow more steps, use the preset strong, or pass allow_weak=True",
+                f"latent_ratio {self.latent_ratio:.3f} is above the protection floor, or PSNR "
+                f"{self.psnr:.1f} below min_psnr; use the preset strong, or pass allow_weak=True",
             )
         Path(path).write_bytes(self.data)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
-from dctshield.errors import PhotoError
 from dctshield.photos import Photo, read_photo
 from dctshield.result import Protected
 from dctshield.settings import Settings
-
-Source = bytes | str | os.PathLike[str]
+from dctshield.sources import Source, bytes_of
 
 
 def _read_file(path: str) -> bytes:
@@ -68,7 +65,7 @@ class Shield:
         preset: str | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Protected:
-        """Protect a file, given as its bytes or path, or a photo from `read_photo`.
+        """Protect bytes, a path, an open file, a PIL image, an array, or `read_photo`'s result.
 
         `progress` gets the steps done and planned after each step. Raises `PhotoError` if this
         photo cannot be protected, and `WorkerError` if none can.
@@ -81,18 +78,10 @@ class Shield:
                 raise TypeError("a Photo carries its own mask: give the mask to read_photo")
             photo = source
         else:
-            mask_data = None if mask is None else self._bytes_of(mask)
-            photo = read_photo(self._bytes_of(source), settings, mask_data)
+            mask_data = None if mask is None else bytes_of(mask, settings.max_bytes)
+            photo = read_photo(bytes_of(source, settings.max_bytes), settings, mask_data)
         return photo.earlier or protect_photo(photo, settings, self.solver, progress)
 
     def close(self) -> None:
         """Abandon the photos in flight: their calls raise `WorkerError`, as do later ones."""
         self.solver.close()
-
-    def _bytes_of(self, source: Source) -> bytes:
-        if isinstance(source, bytes):
-            return source
-        limit = self.settings.max_bytes
-        if os.path.getsize(source) > limit:
-            raise PhotoError("too_large", f"{source} is larger than max_bytes, {limit:,}")
-        return _read_file(os.fspath(source))

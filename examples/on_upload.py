@@ -20,8 +20,6 @@ from dctshield import Protected, Settings
 from dctshield_transforms import Failure, Protect
 from dctshield_transforms.storage import Store
 
-SUFFIXES = {"jpeg": ".jpg", "png": ".png"}
-
 
 def publish_uploads(
     messages: beam.PCollection,
@@ -56,7 +54,7 @@ def uploaded(message: Any, public: str) -> Iterator[tuple[str, str]]:
 def publish(element: tuple[str, Protected], public: str, store: Store) -> None:
     """Pub/Sub may repeat a message. The same file is then written again, which does no harm."""
     name, photo = element
-    store.write(f"{public}/{name}{SUFFIXES[photo.format]}", photo.data, f"image/{photo.format}")
+    store.write(f"{public}/{name}{photo.suffix}", photo.data, f"image/{photo.format}")
 
 
 def as_failure(name: str, photo: Protected) -> tuple[str, Failure]:
