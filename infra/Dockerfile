@@ -4,7 +4,9 @@
 # The one place that sets these versions.
 ARG PYTHON_VERSION=3.11
 ARG BEAM_VERSION=2.79.0
-ARG TORCH_VERSION=2.13.0
+# The last torch whose default wheel is built for CUDA 12. Later ones need driver 580, and
+# Dataflow promises no version of its driver.
+ARG TORCH_VERSION=2.10.0
 # Only the launcher's binary is taken from this image.
 ARG FLEX_TAG=latest
 

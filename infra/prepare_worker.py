@@ -14,7 +14,7 @@ from dctshield.models.loading import load_vae
 from dctshield.settings import DEFAULT_VAE
 
 needs = {
-    "a CUDA build of torch": torch.version.cuda,
+    "a CUDA 12 build of torch": (torch.version.cuda or "").startswith("12."),
     "gcc and g++": shutil.which("gcc") and shutil.which("g++"),
     "Python's headers": Path(sysconfig.get_path("include"), "Python.h").exists(),
 }
