@@ -39,9 +39,10 @@ class Summary:
         self.ratio = Histogram(top=2, per_unit=1000)
         self.psnr = Histogram(top=100, per_unit=20)
         self._gallery = gallery
-        self._weakest = _Extremes("latent_ratio", "descending", len(GROUPS) * gallery)
-        self._noisiest = _Extremes("psnr", "ascending", len(GROUPS) * gallery)
-        self._sample = _Extremes("output_sha256", "ascending", _SAMPLE)
+        shown = len(GROUPS) * gallery
+        self._weakest = _Extremes(shown, latent_ratio="descending")
+        self._noisiest = _Extremes(shown, noise="descending", psnr="ascending")
+        self._sample = _Extremes(_SAMPLE, output_sha256="ascending")
         for batch in batches:
             self._add(pa.Table.from_batches([batch]))
 
@@ -79,6 +80,8 @@ class Summary:
         self.ratio.add(measured["latent_ratio"].to_numpy(), weak)
         self.psnr.add(measured["psnr"].to_numpy(), weak)
         if self._gallery:
+            # Rows of an earlier release have no visibility. They follow the others, by PSNR.
+            measured = measured.append_column("noise", measured["visibility"].fill_null(-1.0))
             for extremes in (self._weakest, self._noisiest, self._sample):
                 extremes.add(measured)
 
@@ -91,10 +94,10 @@ class Summary:
 
 
 class _Extremes:
-    """The first `size` rows in one column's order."""
+    """The first `size` rows in the order of some columns."""
 
-    def __init__(self, column: str, order: Literal["ascending", "descending"], size: int) -> None:
-        self._keys = [(column, order), ("output_path", "ascending")]
+    def __init__(self, size: int, **order: Literal["ascending", "descending"]) -> None:
+        self._keys = [*order.items(), ("output_path", "ascending")]
         self._size = size
         self._kept: list[pa.Table] = []
 
@@ -102,7 +105,7 @@ class _Extremes:
         self._kept = [self._first(pa.concat_tables([*self._kept, self._first(table)]))]
 
     def rows(self) -> list[ResultRow]:
-        return _rows(self._kept[0].sort_by(self._keys))
+        return _rows(self._kept[0].sort_by(self._keys).drop_columns("noise"))
 
     def _first(self, table: pa.Table) -> pa.Table:
         return table.take(pc.select_k_unstable(table, self._size, self._keys))

@@ -1,6 +1,8 @@
 import hashlib
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -40,6 +42,17 @@ def test_the_gallery_holds_the_extremes_and_the_middle(tmp_path):
     assert set(found["typical"]) < {"p49", "p50", "p51"}
     assert summary.ratio.total == summary.psnr.total == 103
     assert sum(bar.weak for bar in summary.ratio.bars()) == 1
+
+
+def test_the_noisiest_are_those_whose_noise_shows_most(tmp_path):
+    rows = [photo("sky", 0.5, 40, visibility=3.0), photo("gravel", 0.5, 30, visibility=1.0)]
+    output = stored(tmp_path, [*rows, photo("weakest", 0.8, 35, visibility=2.0)])
+    earlier = pq.read_table(pa.BufferReader(to_parquet([photo("old", 0.5, 20)])))
+    pq.write_table(earlier.drop_columns("visibility"), tmp_path / "current/03-a.parquet")
+    summary = Summary(tables.archive_batches(output), gallery=1)
+    assert summary.ratio.total == 4
+    assert [row.source_uri for row in summary.gallery()["noisiest"]] == ["sky"]
+    assert "visibility <b>3.00</b>" in render(output, ReportOptions(vae_window=0))
 
 
 def test_the_page_does_not_grow_with_the_rows(tmp_path):
