@@ -35,10 +35,14 @@ class TimedSolver:
     """Stands in for `Shield`."""
 
     batch_size = 1
+    form = "a stand-in"
 
     def __init__(self, settings: Any, read: Any, seconds: float) -> None:
         self._seconds = seconds
         self._lock = threading.Lock()
+
+    def estimate(self, *_: Any) -> float:
+        return self._seconds
 
     def protect(self, photo: Any, **_: Any) -> Protected:
         with self._lock:

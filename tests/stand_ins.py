@@ -14,9 +14,13 @@ class PlainShield:
     """Saves each photo as it is, with the marker and made-up figures. It needs no torch."""
 
     batch_size = 1
+    form = "cpu, as it is"
 
     def __init__(self, settings, read=None):
         self.settings = settings
+
+    def estimate(self, size, preset=None):
+        return 1.0
 
     def protect(self, photo, preset=None, progress=None):
         data = samples.encoded(Image.fromarray(photo.pixels.squeeze()), "JPEG")

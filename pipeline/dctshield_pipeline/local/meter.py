@@ -12,6 +12,24 @@ from dctshield_transforms.runtime.progress import Progress
 # A log gets a line this often at first, and less often as the run grows long.
 _LOG_SECONDS = 5
 _MAX_LOG_SECONDS = 300
+# A run on a CPU that would take longer than this comes with advice.
+_LONG_SECONDS = 2 * 3600
+_ADVICE = (
+    "A GPU is far quicker. On this CPU, --limit N does N photos now and leaves the rest to later "
+    "runs. A lower top of --edit-range, as in 512-768, costs less but covers fewer editors."
+)
+
+
+def outlook(progress: Progress) -> list[str]:
+    """The device and the time that the run should take, with advice if that is long on a CPU."""
+    photos = (progress.planned or 0) - progress.done
+    seconds = photos * (progress.seconds_a_photo or 0)
+    line = f"Running on {progress.form}"
+    if seconds < 1:
+        return [f"{line}."]
+    line += f": about {duration(seconds)} for {photos:,} photo{'s' * (photos != 1)}."
+    slow = seconds > _LONG_SECONDS and (progress.form or "").startswith("cpu")
+    return [line, _ADVICE] if slow else [line]
 
 
 class Meter:
@@ -22,11 +40,16 @@ class Meter:
         self._started = time.monotonic()
         self._next_line = self._started
         self._stage = ""
+        self._form: str | None = None
         #: When work was first seen, and how much was done by then.
         self._origin: tuple[float, float] | None = None
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()
+        if progress.form and progress.form != self._form:
+            self._form = progress.form
+            self.close()
+            print(*outlook(progress), sep="\n", file=sys.stderr, flush=True)
         stage, details = self.describe(progress, now)
         line = printable(f"{stage}{details}")
         if self._live:

@@ -1,3 +1,9 @@
+import threading
+
+import pytest
+
+from dctshield import Shield
+from dctshield_pipeline.local import meter as meter_module
 from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms.runtime import progress
 from dctshield_transforms.runtime.progress import Progress
@@ -23,3 +29,34 @@ def test_a_log_gets_few_plain_lines_from_all_workers(tmp_path, capsys):
         meter.show(progress.read_progress(folder))
     [line] = capsys.readouterr().err.splitlines()
     assert line.endswith(r"5 of 9 photos done, 1 failed, step 1/2 of \x1b[2Ja.jpg")
+
+
+@pytest.mark.parametrize(
+    ("form", "seconds", "wanted", "advised"),
+    [
+        ("cpu, fp32", 900, "about 3 h 0 min for 12 photos", True),
+        ("cpu, fp32", 10, "about 2 min 0 s for 12 photos", False),
+        ("cuda (L4), fp16", 900, "about 3 h 0 min for 12 photos", False),
+    ],
+)
+def test_the_device_and_an_estimate_come_once_and_first(capsys, form, seconds, wanted, advised):
+    meter = Meter()
+    for _ in range(3):
+        meter.show(Progress(12, 0, 0, [("a.jpg", 0, 40)], False, form, seconds))
+    first, *advice, last = capsys.readouterr().err.splitlines()
+    assert first == f"Running on {form}: {wanted}."
+    assert ["--limit" in line for line in advice] == [True] * advised
+    assert last.endswith("step 0/40 of a.jpg")
+
+
+def test_a_run_tells_its_device_before_any_step_and_in_its_run_file(archive, solver, monkeypatch):
+    archive.add("a.jpg")
+    told, shown = threading.Event(), []
+    monkeypatch.setattr(meter_module, "outlook", lambda p: shown.append(p) or told.set() or [])
+    solver.before = lambda _: told.wait(60)
+    totals = archive.protect("--json").json["totals"]
+    [seen] = shown
+    assert (seen.planned, seen.done, seen.solving[0][1]) == (1, 0, 0)
+    assert seen.seconds_a_photo > 0
+    assert seen.form == Shield(archive.settings()).form != "cpu"
+    assert totals["devices"] == {seen.form: 1}

@@ -25,6 +25,10 @@ class Progress(NamedTuple):
     #: The name, steps done and steps planned of each photo at the solver.
     solving: list[tuple[str, int, int]]
     loading: bool
+    #: The device and the form of its encoder, once a model is loaded.
+    form: str | None = None
+    #: The estimated wall time for one more photo, from those that have reached the solver.
+    seconds_a_photo: float | None = None
 
 
 def report(folder: str | None, who: str, **values: Any) -> None:
@@ -42,12 +46,15 @@ def read_progress(folder: str) -> Progress:
     def each(key: str) -> list[Any]:
         return [values[key] for values in reports if values.get(key) is not None]
 
+    paces = each("seconds_a_photo")
     return Progress(
         planned=next(iter(each("planned")), None),
         done=sum(each("done")),
         failed=sum(each("failed")),
         solving=[tuple(photo) for photos in each("solving") for photo in photos],
         loading=any(each("loading")),
+        form=next(iter(each("form")), None),
+        seconds_a_photo=sum(paces) / len(paces) ** 2 if paces else None,
     )
 
 
@@ -66,6 +73,9 @@ class Reporter:
         self._reporting = self._loading = False
         self._last_heartbeat = time.monotonic()
         self._in_flight = self._done = self._failed = 0
+        self._estimating = threading.Lock()
+        self._form: str | None = None
+        self._estimated_photos, self._estimated_seconds = 0, 0.0
         self._solving: dict[object, tuple[str, int, int]] = {}
 
     def started(self) -> None:
@@ -80,6 +90,18 @@ class Reporter:
             self._in_flight -= 1
             self._done += 1
             self._failed += failed
+
+    def expect(self, form: str, estimate: Callable[[], float]) -> None:
+        """Note a photo that is about to be solved. Its time is estimated only if anyone watches."""
+        if not self._folder:
+            return
+        # The first estimate times the encoder, which no other photo may use meanwhile.
+        with self._estimating:
+            seconds = estimate()
+        with self._lock:
+            self._form = form
+            self._estimated_photos += 1
+            self._estimated_seconds += seconds
 
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
@@ -110,6 +132,7 @@ class Reporter:
             time.sleep(_REPORT_SECONDS)
             with self._lock:
                 reporting = self._reporting = self._in_flight > 0
+                photos = self._estimated_photos
                 report(
                     self._folder,
                     self._name,
@@ -117,6 +140,8 @@ class Reporter:
                     failed=self._failed,
                     solving=list(self._solving.values()),
                     loading=self._loading,
+                    form=self._form,
+                    seconds_a_photo=self._estimated_seconds / photos if photos else None,
                 )
             if reporting and self._heartbeat:
                 seconds, beat = self._heartbeat

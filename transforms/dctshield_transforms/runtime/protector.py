@@ -9,7 +9,7 @@ import functools
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -76,16 +76,18 @@ class Protector:
     def solve(self, photo: Photo, preset: str | None = None, name: str = "") -> Protected:
         """Protect a photo from `decoded`. A local run's progress shows it under `name`."""
         shield = self._shield()
-        with self._reporter.solving(name) as progress:
-            progress(0, self._settings.with_preset(preset).recipe.steps)
-            try:
-                result = self._call(shield, photo, preset, progress)
-            except PhotoError as error:
-                if error.kind in _SOLVER_KINDS:
-                    self._probe(shield, error)
-                raise
+        try:
+            with self._sorted_faults(), self._reporter.solving(name) as progress:
+                self._reporter.expect(shield.form, lambda: shield.estimate(photo.size, preset))
+                progress(0, self._settings.with_preset(preset).recipe.steps)
+                result = shield.protect(photo, preset=preset, progress=progress)
+        except PhotoError as error:
+            if error.kind in _SOLVER_KINDS:
+                self._probe(shield, error)
+            raise
         self._trust = _TRUST
-        return result
+        # With the encoder's form in every row, the run file shows a fallback to a slow one.
+        return dataclasses.replace(result, device=shield.form)
 
     def abandon(self, cause: str) -> None:
         """Give up the photos at the solver, and solve no more."""
@@ -119,15 +121,11 @@ class Protector:
         self.runtime.feed(shield.batch_size)
         return shield
 
-    def _call(
-        self,
-        shield: Shield,
-        photo: Photo,
-        preset: str | None = None,
-        progress: Callable[[int, int], None] | None = None,
-    ) -> Protected:
+    @contextlib.contextmanager
+    def _sorted_faults(self) -> Iterator[None]:
+        """Let only a `PhotoError` or a `WorkerError` out."""
         try:
-            return shield.protect(photo, preset=preset, progress=progress)
+            yield
         except PhotoError:
             raise
         except WorkerError as error:
@@ -147,7 +145,8 @@ class Protector:
             try:
                 photo = read_photo(sample_photo(), Settings())
                 whole = np.ones(photo.pixels.shape[:2], bool)
-                self._call(shield, dataclasses.replace(photo, mask=whole))
+                with self._sorted_faults():
+                    shield.protect(dataclasses.replace(photo, mask=whole))
             except PhotoError as again:
                 raise WorkerError(f"even a small, sound photo fails: {again}") from again
             self._trust = _TRUST
