@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-EXTRAS = {"launcher": ["dataflow"], "worker": ["dataflow", "raw"]}
+EXTRAS = {"launcher": ["dataflow"], "worker": ["dataflow", "psd", "raw"]}
 #: Needed only to solve a photo. Each is torch, or would bring it.
 SOLVER = {"accelerate", "diffusers", "torch"}
 

@@ -37,7 +37,7 @@ from dctshield.solver.solver import out_of_memory
 log = logging.getLogger(__name__)
 
 #: Gets what is being done, with its steps done and planned.
-Progress = Callable[[str, int, int], None]
+OnStep = Callable[[str, int, int], None]
 
 
 class Bench:
@@ -58,7 +58,7 @@ class Bench:
         self.metrics = Metrics(models)
 
     def evaluate(
-        self, photo: Photo, prompt: str = "", progress: Progress = lambda *_: None
+        self, photo: Photo, prompt: str = "", progress: OnStep = lambda *_: None
     ) -> list[Measurement]:
         """The photo's rows. A fault fails only the experiments that it touches.
 
@@ -98,7 +98,7 @@ class _Trial:
         clean: Scene,
         row: Measurement,
         rows: list[Measurement],
-        progress: Progress,
+        progress: OnStep,
     ) -> None:
         self._bench, self._clean, self._progress = bench, clean, progress
         self._row, self._rows = row, rows

@@ -39,9 +39,7 @@ def explain(error: BaseException) -> tuple[int, str] | None:
 
 
 def _status_of(kind: type) -> int | None:
-    from dctshield_transforms.manifests import InputError
-
-    if issubclass(kind, SettingsError | InputError):
+    if issubclass(kind, SettingsError):
         return USAGE
     return BROKEN if issubclass(kind, RunError | StorageError | WorkerError) else None
 

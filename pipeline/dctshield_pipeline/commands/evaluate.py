@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="unprotected photos, given as to protect; a manifest may add prompt and mask_uri",
     )
-    parser.add_argument("--output", required=True, metavar="URL", help="a folder of its own")
+    parser.add_argument("-o", "--output", required=True, metavar="URL", help="a folder of its own")
     arguments.add_options(parser, EvaluationOptions, "the experiments")
     arguments.add_options(parser, Settings, "for every method", only=_SETTINGS)
     arguments.add_options(parser, RunOptions, "input and storage", only=_RUN_OPTIONS)

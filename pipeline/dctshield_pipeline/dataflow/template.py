@@ -8,29 +8,45 @@ the template's metadata.
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
 
-from dctshield import SettingsError
+from dctshield import Settings, SettingsError
+from dctshield.options import option, options_of
 from dctshield_pipeline import arguments
 from dctshield_pipeline.dataflow import submit
 from dctshield_pipeline.dataflow.jobs import Jobs
 from dctshield_pipeline.dataflow.options import DataflowOptions
 from dctshield_pipeline.local import launch
+from dctshield_transforms import RunOptions
 
-_REQUIRED = ("input", "output")
+
+@dataclasses.dataclass
+class _Places:
+    input: str = option("", "a manifest, a glob of manifests, a bucket prefix or one photo")
+    output: str = option("", "a bucket prefix")
+
+
+_REQUIRED = tuple(options_of(_Places))
+#: Each parameter's option and default.
+_PARAMETERS = {
+    name: (spec, getattr(kind, name))
+    for kind in (_Places, Settings, RunOptions, DataflowOptions)
+    for name, spec in options_of(kind).items()
+}
 
 
 def main(argv: Sequence[str]) -> None:
     """Describe the first job to Dataflow. This lists nothing and waits for nothing."""
     launch_parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser = _command_parser()
-    actions = _actions(parser)
-    for name in actions:
+    for name in _PARAMETERS:
         launch_parser.add_argument(f"--{name}", required=name in _REQUIRED)
     given, beam_flags = launch_parser.parse_known_args(argv)
-    words = [word for name, text in vars(given).items() for word in _words(actions[name], text)]
+    words = [word for name, text in vars(given).items() for word in _words(name, text)]
+    parser = argparse.ArgumentParser(prog="dctshield")
+    arguments.add_run_arguments(parser)
     args = parser.parse_args([*words, "--", given.input])
     cloud = arguments.from_arguments(DataflowOptions, args)
     submit.start(Jobs.of(arguments.run_from(args), launch.pipeline_options(beam_flags), cloud))
@@ -41,47 +57,34 @@ def metadata() -> dict[str, Any]:
     return {
         "name": "dctshield",
         "description": "Protects the new and changed photos of an archive from AI editing.",
-        "parameters": [_parameter(action) for action in _actions(_command_parser()).values()],
+        "parameters": [_described(name) for name in _PARAMETERS],
     }
 
 
-def _command_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="dctshield")
-    arguments.add_run_arguments(parser)
-    return parser
-
-
-def _actions(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
-    shown = (action for action in parser._actions if action.help != argparse.SUPPRESS)
-    return {action.dest: action for action in shown if action.dest != "help"}
-
-
-def _is_list(action: argparse.Action) -> bool:
-    return isinstance(action, argparse._AppendAction)
-
-
-def _words(action: argparse.Action, text: str | None) -> list[str]:
+def _words(name: str, text: str | None) -> list[str]:
     """One parameter as command-line words. An empty one is a field left blank in the console."""
-    if not text or not action.option_strings:
+    if not text or name == "input":
         return []
-    flag = action.option_strings[0]
-    if action.nargs == 0:
+    spec, default = _PARAMETERS[name]
+    if default is False:
         if text.lower() not in ("true", "false"):
-            raise SettingsError(f"{action.dest} must be true or false, not {text!r}")
-        return [flag] if text.lower() == "true" else []
-    values = [part.strip() for part in text.split(",")] if _is_list(action) else [text]
-    return [f"{flag}={value}" for value in values if value]
+            raise SettingsError(f"{name} must be true or false, not {text!r}")
+        return [arguments.flag(name)] if text.lower() == "true" else []
+    values = [part.strip() for part in text.split(",")] if spec.repeatable else [text]
+    return [f"{arguments.flag(name)}={value}" for value in values if value]
 
 
-def _parameter(action: argparse.Action) -> dict[str, Any]:
-    explanation = (action.help or "").replace("%%", "%")
+def _described(name: str) -> dict[str, Any]:
+    spec, default = _PARAMETERS[name]
+    shown = arguments.shown_default(default)
+    explanation = f"{spec.help} (default: {shown})" if shown else spec.help
     parameter: dict[str, Any] = {
-        "name": action.dest,
-        "label": action.dest.replace("_", " ").capitalize(),
-        "helpText": explanation + "; separate values with commas" * _is_list(action),
-        "isOptional": action.dest not in _REQUIRED,
+        "name": name,
+        "label": name.replace("_", " ").capitalize(),
+        "helpText": explanation + "; separate values with commas" * spec.repeatable,
+        "isOptional": name not in _REQUIRED,
     }
-    if choices := ("true", "false") if action.nargs == 0 else action.choices:
+    if choices := ("true", "false") if default is False else spec.choices:
         parameter["regexes"] = [f"^({'|'.join(choices)})?$"]
     return parameter
 

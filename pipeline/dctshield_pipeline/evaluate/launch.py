@@ -13,7 +13,7 @@ from dctshield_pipeline.evaluate import graph
 from dctshield_pipeline.local.launch import execute, is_local
 from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms import Run
-from dctshield_transforms.runtime.progress import Progress
+from dctshield_transforms.runtime.progress import RunProgress
 
 _EXTRA = ("cv2", "matplotlib", "torchmetrics", "transformers")
 
@@ -28,7 +28,7 @@ def launch(run: Run, protocol: Protocol, options: PipelineOptions) -> None:
 
 
 class _Meter(Meter):
-    def describe(self, progress: Progress, now: float) -> tuple[str, str]:
+    def describe(self, progress: RunProgress, now: float) -> tuple[str, str]:
         """A photo has many rounds of steps here, so only whole photos count towards the ETA."""
         stage, details = super().describe(progress._replace(solving=[]), now)
         for what, done, planned in progress.solving[:1] if details else ():

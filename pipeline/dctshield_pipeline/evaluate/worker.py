@@ -17,7 +17,7 @@ from dctshield_pipeline.evaluate import parquet
 from dctshield_transforms import Run, locations
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.manifests import PhotoRow, has_photo_suffix
-from dctshield_transforms.manifests.row import storable
+from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.runtime.model import Model
 from dctshield_transforms.runtime.process import Runtime

@@ -7,7 +7,7 @@ import sys
 import time
 
 from dctshield_pipeline.terminal import duration, printable
-from dctshield_transforms.runtime.progress import Progress
+from dctshield_transforms.runtime.progress import RunProgress
 
 # A log gets a line this often at first, and less often as the run grows long.
 _LOG_SECONDS = 5
@@ -20,7 +20,7 @@ _ADVICE = (
 )
 
 
-def outlook(progress: Progress) -> list[str]:
+def outlook(progress: RunProgress) -> list[str]:
     """The device and the time that the run should take, with advice if that is long on a CPU."""
     photos = (progress.planned or 0) - progress.done
     seconds = photos * (progress.seconds_a_photo or 0)
@@ -44,7 +44,7 @@ class Meter:
         #: When work was first seen, and how much was done by then.
         self._origin: tuple[float, float] | None = None
 
-    def show(self, progress: Progress) -> None:
+    def show(self, progress: RunProgress) -> None:
         now = time.monotonic()
         if progress.form and progress.form != self._form:
             self._form = progress.form
@@ -64,7 +64,7 @@ class Meter:
         if self._live:
             self._overwrite("")
 
-    def describe(self, progress: Progress, now: float) -> tuple[str, str]:
+    def describe(self, progress: RunProgress, now: float) -> tuple[str, str]:
         """The stage of the run, and how far it has come."""
         if progress.planned is None:
             return "Finding the photos that need work", ""

@@ -6,12 +6,12 @@ from dctshield import Shield
 from dctshield_pipeline.local import meter as meter_module
 from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms.runtime import progress
-from dctshield_transforms.runtime.progress import Progress
+from dctshield_transforms.runtime.progress import RunProgress
 
 
 def test_the_eta_moves_by_step_before_any_photo_is_done():
     meter = Meter()
-    waiting = Progress(4, 0, 0, [("a.jpg", 0, 40), ("b.jpg", 0, 40)], False)
+    waiting = RunProgress(4, 0, 0, [("a.jpg", 0, 40), ("b.jpg", 0, 40)], False)
     assert meter.describe(waiting, 0)[1] == ": 0 of 4 photos done, step 0/40 of a.jpg"
     meter.describe(waiting._replace(solving=[("a.jpg", 10, 40)]), 100)
     later = waiting._replace(solving=[("a.jpg", 10, 40), ("b.jpg", 30, 40)])
@@ -42,7 +42,7 @@ def test_a_log_gets_few_plain_lines_from_all_workers(tmp_path, capsys):
 def test_the_device_and_an_estimate_come_once_and_first(capsys, form, seconds, wanted, advised):
     meter = Meter()
     for _ in range(3):
-        meter.show(Progress(12, 0, 0, [("a.jpg", 0, 40)], False, form, seconds))
+        meter.show(RunProgress(12, 0, 0, [("a.jpg", 0, 40)], False, form, seconds))
     first, *advice, last = capsys.readouterr().err.splitlines()
     assert first == f"Running on {form}: {wanted}."
     assert ["--limit" in line for line in advice] == [True] * advised

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 _REPORT_SECONDS = 0.5
 
 
-class Progress(NamedTuple):
+class RunProgress(NamedTuple):
     """What the workers of a run have reported."""
 
     #: Photos to work on; None while the input is still being compared with the output.
@@ -40,14 +40,14 @@ def report(folder: str | None, who: str, **values: Any) -> None:
             os.replace(draft, draft.with_suffix(".json"))
 
 
-def read_progress(folder: str) -> Progress:
+def read_progress(folder: str) -> RunProgress:
     reports = [json.loads(path.read_text()) for path in Path(folder).glob("*.json")]
 
     def each(key: str) -> list[Any]:
         return [values[key] for values in reports if values.get(key) is not None]
 
     paces = each("seconds_a_photo")
-    return Progress(
+    return RunProgress(
         planned=next(iter(each("planned")), None),
         done=sum(each("done")),
         failed=sum(each("failed")),
