@@ -43,6 +43,12 @@ def truncated(name: str) -> PhotoError:
     return PhotoError("truncated", f"the {name} file is truncated: it ends before its image does")
 
 
+def missing_extra(what: str, extra: str) -> PhotoError:
+    return PhotoError(
+        "missing_extra", f"{what} needs the extra {extra}: install dctshield[{extra}]"
+    )
+
+
 def several_frames(name: str) -> PhotoError:
     return PhotoError(
         "multiple_frames",

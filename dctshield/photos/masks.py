@@ -29,7 +29,7 @@ def read_mask(data: bytes, photo: Source, size: tuple[int, int], settings: Setti
         # The limit on a side is the output's, and so not a mask's.
         source = decode(data, dataclasses.replace(settings, max_side=MAX_SIDE))
         with decoder_errors():
-            samples, alpha = source.upright(lambda samples: samples, exact=True)
+            samples, alpha = source.upright(lambda samples: samples)
     except PhotoError as error:
         kind = error.kind if error.kind in ("out_of_memory", "missing_extra") else "mask_unreadable"
         raise PhotoError(kind, f"the mask cannot be read: {error}") from error

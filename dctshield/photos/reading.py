@@ -35,9 +35,9 @@ def read_photo(data: bytes, settings: Settings, mask: bytes | None = None) -> Ph
     with decoder_errors():
         fingerprint = fingerprint_of(source)
         rendering = rendering_of(source.colour, grey=source.grey, deep=source.deep)
-        pixels, alpha = source.upright(rendering.convert, exact=not rendering.keeps_samples)
+        pixels, alpha = source.upright(rendering.convert)
         # Let go of the decoder's copy of the image before another is made.
-        source = dataclasses.replace(source, rows=pixels.__getitem__, exact_rows=None)
+        source = dataclasses.replace(source, rows=pixels.__getitem__)
         whole = pixels.shape[1], pixels.shape[0]
         size = output_size(whole, settings)
         photo = Photo(

@@ -11,8 +11,7 @@ import numpy as np
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
-from dctshield.photos.colour.rendering import Samples
-from dctshield.photos.formats.pillow_rows import rows_of
+from dctshield.photos.formats.samples import rows_of_image, straight
 from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, exif
@@ -38,7 +37,7 @@ def decode_avif(data: bytes, settings: Settings) -> Source:
     if image.is_animated:
         raise several_frames("animated AVIF")
     left, top, width, height = _aperture(properties, image.size)
-    whole, metadata = rows_of(image), metadata_in(image.info)
+    whole, metadata = rows_of_image(image), metadata_in(image.info)
     return Source(
         size=(width, height),
         rows=lambda span: whole(slice(top + span.start, top + span.stop))[:, left : left + width],
@@ -56,7 +55,7 @@ def decode_heic(data: bytes, settings: Settings) -> Source:
         raise PhotoError("missing_extra", "HEIC needs the package pillow-heif") from error
 
     properties = _properties(data, "HEIC", settings)
-    if not properties and b"moov" in dict(_boxes(memoryview(data))):
+    if not properties and b"moov" in dict(boxes(memoryview(data))):
         raise several_frames("HEIC")
     file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
     image = file[file.primary_index]
@@ -65,28 +64,20 @@ def decode_heic(data: bytes, settings: Settings) -> Source:
         raise several_frames("HEIC")
     # The array is as wide as a padded row.
     samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]]
-
-    def rows(span: slice) -> Samples:
-        strip = samples[span]
-        if not image.premultiplied_alpha:
-            return strip
-        white, alpha = np.iinfo(strip.dtype).max, strip[..., -1:]
-        straight = np.minimum(strip[..., :-1] / np.maximum(alpha, 1), 1) * white
-        return np.concatenate([np.rint(straight).astype(strip.dtype), alpha], axis=-1)
-
+    blended = image.premultiplied_alpha
     metadata = metadata_in(image.info)
     return Source(
         size=image.size,
-        rows=rows,
+        rows=lambda span: straight(samples[span]) if blended else samples[span],
         # libheif has applied the container's rotation, which EXIF only repeats.
         applied=metadata.orientation,
-        deep=samples.dtype != np.uint8,
         colour=_colour(properties, image.info),
         metadata=metadata,
     )
 
 
-def _boxes(data: memoryview, name: str = "HEIF") -> Iterator[_Box]:
+def boxes(data: memoryview, name: str = "HEIF") -> Iterator[_Box]:
+    """The kind and content of each box in an ISO base media file, or in one of its boxes."""
     at = 0
     while at + 8 <= len(data):
         size, kind = struct.unpack_from(">I4s", data, at)
@@ -104,13 +95,13 @@ def _boxes(data: memoryview, name: str = "HEIF") -> Iterator[_Box]:
 
 def _inside(data: bytes, name: str = "HEIF") -> dict[bytes, memoryview]:
     """The boxes that describe a file's images."""
-    meta = dict(_boxes(memoryview(data), name)).get(b"meta")
-    return dict(_boxes(meta[4:])) if meta else {}
+    meta = dict(boxes(memoryview(data), name)).get(b"meta")
+    return dict(boxes(meta[4:])) if meta else {}
 
 
 def _is_stereo(data: bytes) -> bool:
     """A spatial photo holds a view for each eye beside its main picture."""
-    return b"ster" in dict(_boxes(_inside(data).get(b"grpl", memoryview(b""))))
+    return b"ster" in dict(boxes(_inside(data).get(b"grpl", memoryview(b""))))
 
 
 def _properties(data: bytes, name: str, settings: Settings) -> list[_Box]:
@@ -119,8 +110,8 @@ def _properties(data: bytes, name: str, settings: Settings) -> list[_Box]:
     if b"pitm" not in meta:
         return []
     primary = int.from_bytes(meta[b"pitm"][4:])
-    lists = dict(_boxes(meta[b"iprp"]))
-    every, links = list(_boxes(lists[b"ipco"])), lists[b"ipma"]
+    lists = dict(boxes(meta[b"iprp"]))
+    every, links = list(boxes(lists[b"ipco"])), lists[b"ipma"]
     item_bytes, index_bytes = 4 if links[0] else 2, 2 if links[3] & 1 else 1
     own: list[_Box] = []
     at = 8

@@ -1,22 +1,32 @@
-"""Takes a JPEG file apart into its segments, and makes the segments that hold metadata."""
+"""Decodes a JPEG file, takes it apart into its segments, and makes those that hold metadata."""
 
 from __future__ import annotations
 
+import itertools
 import re
 import struct
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+
+from PIL.JpegImagePlugin import JpegImageFile
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.formats.parts import Parts
-from dctshield.photos.limits import truncated
+from dctshield.photos.formats.samples import WholeFile, rows_of_image
+from dctshield.photos.formats.source import Source
+from dctshield.photos.limits import check_size, truncated
 from dctshield.photos.metadata import Metadata, iptc, xmp
+from dctshield.settings import Settings
 
 _START, _END, _SCAN, _COMMENT = 0xD8, 0xD9, 0xDA, 0xFE
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_SEQUENTIAL_FRAMES = {0xC0, 0xC1}
+_SEQUENTIAL_FRAMES, _PROGRESSIVE_FRAMES = {0xC0, 0xC1}, {0xC2, 0xCA}
 _NEXT_SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+_END_MARKER = b"\xff\xd9"
+#: Coded data that would continue any scan, through any restart marker.
+_MORE = b"".join(bytes([*range(0x55, 256), code]) for code in (*range(0xD0, 0xD8), _END))
 _MOST_BYTES = 65_533
 #: Each scan is a pass over the whole image, however few bytes it has. Encoders write about ten.
 _MOST_SCANS = 200
@@ -34,7 +44,28 @@ _TEXT = _COMMENT, b""
 _BLOCKS = (_JFIF, _EXIF, _XMP, _MORE_XMP, _PROFILE, _RESOURCES, _ADOBE, _MARKER, _TEXT)
 
 
-def declared_size(data: bytes) -> tuple[int, int]:
+def decode(data: bytes, settings: Settings) -> Source:
+    check_size(_declared_size(data), settings)
+    parts = split(data)
+    codes, stream = [segment[1] for segment in parts.body], b"".join([parts.head, *parts.body])
+    ended = codes[-1] == _END
+    # Recovery tools fill what they lost with zeros, which would decode. A scan may end in a few.
+    stream = stream[:-2] if ended else stream[: len(stream.rstrip(b"\0")) + 2].rstrip(b"\xff")
+
+    def ended_by(tail: bytes) -> JpegImageFile:
+        return JpegImageFile(WholeFile(stream + tail, "JPEG"))
+
+    # At an early end marker libjpeg paints the rest grey. Without one, it asks for more data.
+    one_scan = codes.count(_SCAN) == 1 and not _SEQUENTIAL_FRAMES.isdisjoint(codes)
+    image = ended_by(bytes(16) if one_scan else _END_MARKER)
+    check_size(image.size, settings)
+    # The last scan is whole if more data would change nothing.
+    if not ended and zlib.crc32(ended_by(_MORE).tobytes()) != zlib.crc32(image.tobytes()):
+        raise truncated("JPEG")
+    return Source.of_parts(parts, image.size, rows_of_image(image, parts.colour.profile))
+
+
+def _declared_size(data: bytes) -> tuple[int, int]:
     for code, segment in _segments(data):
         if code in _FRAMES and len(segment) >= 9:
             depth, height, width = struct.unpack_from(">BHH", segment, 4)
@@ -54,8 +85,7 @@ def split(data: bytes) -> Parts:
         for block in _BLOCKS:
             if code == block[0] and segment[4 : 4 + len(block[1])] == block[1]:
                 found[block].append(bytes(segment[4 + len(block[1]) :]))
-    codes = [segment[1] for segment in body]
-    if codes.count(_SCAN) > _MOST_SCANS:
+    if sum(segment[1] == _SCAN for segment in body) > _MOST_SCANS:
         raise PhotoError("too_large", f"the JPEG file has more than {_MOST_SCANS} scans")
     # These two say how to read the components. Their fixed fields are kept, without a thumbnail.
     jfif = [_segment(_JFIF, fields[:7].ljust(9, b"\0")) for fields in found[_JFIF][:1]]
@@ -76,7 +106,6 @@ def split(data: bytes) -> Parts:
             texts={"Comment": b"\n".join(found[_TEXT]).decode(errors="replace")},
         ),
         marker=b"".join(found[_MARKER][:1]),
-        one_scan=codes.count(_SCAN) == 1 and not _SEQUENTIAL_FRAMES.isdisjoint(codes),
     )
 
 
@@ -103,19 +132,33 @@ def marker_block(marker: bytes) -> bytes:
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, memoryview]]:
-    """Each segment whole, a scan with its coded data, up to the first picture's end."""
-    view, at = memoryview(data), 2
+    """Each segment whole, a scan with its coded data, up to the first picture's end.
+
+    That is its end marker or, as phones save panoramas, the end of the last scan that it needs.
+    """
+    view, at, progressive = memoryview(data), 2, False
+    awaited: set[tuple[int, int]] | None = None  # each component's coefficients
     while (found := _NEXT_SEGMENT.search(data, at)) and found[0][1] != _START:
         start, code = found.start(), found[0][1]
         if code == _END:
             yield code, view[start : start + 2]
             return
+        if awaited == set() and code < 0xE0:
+            return
         at = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4]))
-        if code == _SCAN:
+        if code in _FRAMES:
+            progressive = code in _PROGRESSIVE_FRAMES
+            awaited = set(itertools.product(data[start + 10 : at : 3][:4], range(64))) or None
+        elif code == _SCAN:
+            if awaited and at <= len(data):
+                first, last, bits = data[at - 3 : at] if progressive else (0, 63, 0)
+                finished = () if bits & 15 else range(first, last + 1)
+                awaited -= set(itertools.product(data[start + 5 : at - 3 : 2][:4], finished))
             after = _NEXT_SEGMENT.search(data, at)
             at = after.start() if after else len(data)
         yield code, view[start:at]
-    raise truncated("JPEG")
+    if awaited != set():
+        raise truncated("JPEG")
 
 
 def _segment(block: _Block, content: bytes) -> bytes:

@@ -23,5 +23,3 @@ class Parts:
     colour: ColourTags
     metadata: Metadata
     marker: bytes
-    #: Whether this is a JPEG whose decoder stops by itself at the last block.
-    one_scan: bool = False

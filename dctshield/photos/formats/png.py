@@ -1,21 +1,26 @@
-"""Takes a PNG file apart into its chunks, and makes the chunks that hold metadata."""
+"""Decodes a PNG file, takes it apart into its chunks, and makes the chunks that hold metadata."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import struct
 import zlib
 from collections.abc import Iterator
 
+import imagecodecs
+import numpy as np
+
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import SRGB_CODES, ColourTags
 from dctshield.photos.formats.parts import Parts
-from dctshield.photos.limits import several_frames, truncated
+from dctshield.photos.formats.source import Source
+from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, iptc
+from dctshield.settings import Settings
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEAD_BYTES = 33
-_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _IMAGE = (b"PLTE", b"tRNS", b"IDAT", b"IEND")
 #: Ancillary, private, and to be dropped by an editor that changes the image.
 _MARKER = b"dcTS"
@@ -24,15 +29,22 @@ _XMP = "XML:com.adobe.xmp"
 _HEX = "Raw profile type "
 _MOST_INFLATED_BYTES = 64 * 2**20
 
+# libpng says this of every interlaced file, and then reads it rightly.
+logging.getLogger("imagecodecs").addFilter(lambda r: "Interlace handling" not in r.getMessage())
 
-def declared_size(data: bytes) -> tuple[int, int]:
+
+def decode(data: bytes, settings: Settings) -> Source:
     if len(data) < _HEAD_BYTES:
         raise truncated("PNG")
     if data[12:16] == b"CgBI":
         raise PhotoError("unsupported", "Apple's CgBI variant of PNG is not read")
     if not data.startswith(_SIGNATURE + b"\0\0\0\x0dIHDR"):
         raise PhotoError("corrupt", "the PNG file's header is damaged")
-    return int.from_bytes(data[16:20]), int.from_bytes(data[20:24])
+    check_size(size := struct.unpack_from(">II", data, 16), settings)
+    parts = split(data)
+    bare = b"".join([parts.head, *parts.body, _chunk(b"IEND", b"")])
+    samples = np.atleast_3d(imagecodecs.png_decode(bare))
+    return Source.of_parts(parts, size, lambda span: samples[span])
 
 
 def split(data: bytes) -> Parts:
@@ -60,6 +72,10 @@ def split(data: bytes) -> Parts:
                     texts[keyword] = text
         else:
             found.setdefault(name, bytes(content))
+    # A missing end marker loses nothing if all the rows are there, as the decoder will tell.
+    names = {bytes(chunk[4:8]) for chunk in body}
+    if b"IEND" not in names and (b"IDAT" not in names or b"acTL" in found):
+        raise truncated("PNG")
     return Parts(
         format="png",
         head=data[:_HEAD_BYTES],
@@ -69,21 +85,6 @@ def split(data: bytes) -> Parts:
         metadata=_metadata(found.get(b"eXIf", b""), texts),
         marker=found.get(_MARKER, b""),
     )
-
-
-def check_rows(parts: Parts) -> None:
-    """Fail if the compressed rows end early, which Pillow would make up for with black."""
-    width, height, depth, kind = struct.unpack_from(">IIBB", parts.head, 16)
-    missing = height * (1 + (width * depth * _CHANNELS[kind] + 7) // 8)
-    inflater = zlib.decompressobj()
-    for rows in (chunk[8:-4] for chunk in parts.body if chunk[4:8] == b"IDAT"):
-        for at in range(0, len(rows), 4096):  # These inflate to 4 MB at most.
-            missing -= len(inflater.decompress(rows[at : at + 4096]))
-            if missing <= 0:
-                return
-            if inflater.eof:
-                raise truncated("PNG")
-    raise truncated("PNG")
 
 
 def blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
@@ -109,7 +110,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     while name != b"IEND":
         name, end = data[at + 4 : at + 8], at + 12 + int.from_bytes(data[at : at + 4])
         if end > len(data) or name == bytes(4):
-            raise truncated("PNG")
+            return
         yield name, view[at:end]
         at = end
 

@@ -6,24 +6,25 @@ import contextlib
 import io
 from typing import Any
 
+from PIL.ExifTags import Base
+
 from dctshield.errors import PhotoError
-from dctshield.photos.formats import jpeg, tiff
+from dctshield.photos.formats import jpeg
 from dctshield.photos.formats.source import Source
-from dctshield.photos.limits import check_size, truncated
+from dctshield.photos.limits import check_size, missing_extra, truncated
 from dctshield.photos.metadata import Metadata, directories
 from dctshield.settings import Settings
 
 #: The EXIF orientation for each of LibRaw's flips.
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)
+_JPEG_XL = 52546
 
 
 def decode(data: bytes, settings: Settings) -> Source:
     try:
         import rawpy
     except ImportError as error:
-        raise PhotoError(
-            "missing_extra", "camera RAW needs the extra raw: install dctshield[raw]"
-        ) from error
+        raise missing_extra("camera RAW", "raw") from error
 
     library: Any = rawpy
     try:
@@ -31,7 +32,7 @@ def decode(data: bytes, settings: Settings) -> Source:
             file.open_buffer(io.BytesIO(data))
             sizes = file.sizes
             check_size((sizes.width, sizes.height), settings)
-            metadata = tiff.metadata_in(data)
+            metadata = Metadata.of_tiff(data)
             # CR3 and RAF are not TIFFs; their previews have EXIF.
             if not directories.Reader(data).first:
                 with contextlib.suppress(library.LibRawError, PhotoError):
@@ -41,7 +42,10 @@ def decode(data: bytes, settings: Settings) -> Source:
     except library.LibRawIOError as error:
         raise truncated("RAW") from error
     except library.LibRawFileUnsupportedError as error:
-        raise PhotoError("unsupported", "LibRaw does not know this RAW format") from error
+        message = "LibRaw does not know this RAW format"
+        if _JPEG_XL in directories.stated(data, Base.Compression):
+            message = "LibRaw cannot develop a DNG compressed with JPEG XL; export it as TIFF"
+        raise PhotoError("unsupported", message) from error
     except library.LibRawError as error:
         raise PhotoError("corrupt", f"the RAW file is damaged: {error}") from error
     return Source(

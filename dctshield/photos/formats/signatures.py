@@ -7,7 +7,7 @@ import re
 from dctshield.errors import PhotoError
 from dctshield.photos.metadata import directories
 
-READABLE = "JPEG, PNG, TIFF, WebP, AVIF, HEIC, GIF, BMP and camera RAW"
+READABLE = "JPEG, PNG, TIFF, WebP, AVIF, HEIC, JPEG XL, PSD, GIF, BMP and camera RAW"
 
 _PHOTOS = {
     "JPEG": rb"\xff\xd8",
@@ -21,12 +21,12 @@ _PHOTOS = {
     "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
     "AVIF": rb"....ftyp(avi[fs]|(mif1|msf1)(....){1,8}avi[fs])",
     "HEIC": rb"....ftyp(hei[cxms]|hev[cxms]|mif[12]|msf1)",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "PSD": rb"8BPS",
 }
 _OTHER_IMAGES = {
-    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "JPEG XR": rb"II\xbc",
-    "Photoshop": rb"8BPS",
     "GIMP": rb"gimp xcf",
     "OpenEXR": rb"v/1\x01",
     "Radiance HDR": rb"#\?(RADIANCE|RGBE)",

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.colour.rendering import Samples, to_8_bits
 from dctshield.photos.formats.parts import Parts
+from dctshield.photos.formats.samples import Rows
 from dctshield.photos.metadata import Metadata
 
 _STRIP_PIXELS = 2**19
@@ -22,36 +23,40 @@ class Source:
     #: Width and height of the samples.
     size: tuple[int, int]
     #: Some rows, as (rows, width, channels): grey or RGB, then straight alpha if there is any.
-    rows: Callable[[slice], Samples]
+    rows: Rows
     #: The EXIF orientation that is still to be applied; None if the file states none.
     orientation: int | None = None
     #: The one that the decoder has applied already.
     applied: int | None = None
-    #: Whether the file has more than 8 bits a sample.
-    deep: bool = False
-    #: Decodes again, for all the bits of a deep file where `rows` gives only 8.
-    exact_rows: Callable[[], Callable[[slice], Samples]] | None = None
     colour: ColourTags = field(default_factory=ColourTags)
     metadata: Metadata = field(default_factory=Metadata)
     parts: Parts | None = None
+
+    @classmethod
+    def of_parts(cls, parts: Parts, size: tuple[int, int], rows: Rows) -> Source:
+        tags: dict[str, Any] = {"colour": parts.colour, "metadata": parts.metadata, "parts": parts}
+        return cls(size=size, rows=rows, orientation=parts.metadata.orientation, **tags)
 
     @property
     def grey(self) -> bool:
         return self.rows(slice(0, 1)).shape[2] < 3
 
+    @property
+    def deep(self) -> bool:
+        return self.rows(slice(0, 1)).dtype != np.uint8
+
     def upright(
-        self, convert: Callable[[Samples], NDArray[Any]], *, exact: bool
+        self, convert: Callable[[Samples], NDArray[Any]]
     ) -> tuple[NDArray[Any], NDArray[np.uint8] | None]:
         """The converted samples, and the alpha unless it is opaque throughout."""
-        rows = self.exact_rows() if exact and self.exact_rows else self.rows
         orientation = self.orientation or 1
         shape = self.size if orientation >= 5 else self.size[::-1]
-        first = rows(slice(0, 1))
+        first = self.rows(slice(0, 1))
         channels = 1 if first.shape[2] < 3 else 3
         pixels = np.empty((*shape, channels), convert(first[..., :channels]).dtype)
         alpha = np.empty(shape, np.uint8) if first.shape[2] > channels else None
         for strip in strips(*self.size):
-            samples = rows(strip)
+            samples = self.rows(strip)
             _as_stored(pixels, orientation)[strip] = convert(samples[..., :channels])
             if alpha is not None:
                 _as_stored(alpha, orientation)[strip] = to_8_bits(samples[..., channels])

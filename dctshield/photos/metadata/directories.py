@@ -75,12 +75,17 @@ def value_of(directory: Directory, tag: int) -> bytes:
 
 def is_camera_raw(data: bytes) -> bool:
     """Whether a TIFF holds sensor data, in which case its first picture is only a preview."""
-    reader = Reader(data)
-    return any(
-        _SENSOR_LAYOUTS.intersection(reader.numbers(page, Base.PhotometricInterpretation))
-        or _SENSOR_COMPRESSIONS.intersection(reader.numbers(page, Base.Compression))
-        for page in (reader.first, *reader.children(reader.first, Base.SubIFDs))
+    return bool(
+        _SENSOR_LAYOUTS & stated(data, Base.PhotometricInterpretation)
+        or _SENSOR_COMPRESSIONS & stated(data, Base.Compression)
     )
+
+
+def stated(data: bytes, tag: int) -> set[int]:
+    """A tag's values in a file's first picture and in those below it."""
+    reader = Reader(data)
+    pages = reader.first, *reader.children(reader.first, Base.SubIFDs)
+    return {number for page in pages for number in reader.numbers(page, tag)}
 
 
 def write(

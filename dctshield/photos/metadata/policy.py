@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 
-from dctshield.photos.metadata import exif, iptc, xmp
+from PIL.ExifTags import Base
+
+from dctshield.photos.metadata import directories, exif, iptc, xmp
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,13 @@ class Metadata:
     iptc: bytes = b""
     #: Plain texts by PNG's keywords. The policy moves them into XMP.
     texts: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_tiff(cls, data: bytes) -> Metadata:
+        """Of a TIFF file, or a RAW file built like one. The file is its own EXIF block."""
+        value = functools.partial(directories.value_of, directories.Reader(data).first)
+        records = value(Base.IPTCNAA) or iptc.from_resources(value(Base.ImageResources))
+        return cls(exif=data, xmp=(value(Base.XMLPacket),), iptc=records)
 
     @property
     def orientation(self) -> int | None:

@@ -59,7 +59,7 @@ class Files:
         quality["AVIF"] = {"quality": 95, "speed": 10}
         return samples.encoded(image, name, **quality.get(name, {}) | options)
 
-    def dng(self, orientation=1):
+    def dng(self, orientation=1, **options):
         """96 × 64 of Bayer data that brightens to the right, behind a 16 × 8 preview."""
         identity = [n for value in np.eye(3, dtype=int).flat for n in (value, 1)]
         tags = [(50706, "B", 4, (1, 4, 0, 0)), (274, "H", 1, orientation), (271, "s", 0, "Acme")]
@@ -70,8 +70,48 @@ class Files:
         with tifffile.TiffWriter(buffer) as file:
             preview = np.zeros((8, 16, 3), np.uint8)
             file.write(preview, subfiletype=1, subifds=1, extratags=tags, metadata=None)
-            file.write(sensor, photometric="cfa", extratags=mosaic, metadata=None)
+            file.write(sensor, photometric="cfa", extratags=mosaic, metadata=None, **options)
         return buffer.getvalue()
+
+
+class Scene:
+    """One picture in each colour model, by the textbook formulas, with samples from 0 to 1."""
+
+    def __init__(self):
+        down, across = np.mgrid[:20, :37] / np.array([19, 36])[:, None, None]
+        self.rgb = np.dstack([0.3 + 0.6 * across, 0.3 + 0.5 * down, 0.8 - 0.2 * (across + down)])
+        self.alpha = (1 - 0.5 * across)[..., None]
+
+    def channels(self, model):
+        if model.startswith("minis"):
+            return self.rgb[..., 1:2] if model == "minisblack" else 1 - self.rgb[..., 1:2]
+        if model == "separated":
+            light = self.rgb.max(axis=-1, keepdims=True)
+            return np.dstack([1 - self.rgb / light, 1 - light])
+        if model == "rgb":
+            return self.rgb
+        # From linear sRGB to XYZ under D50, with each row scaled so that white is 1.
+        matrix = [[0.4523, 0.3994, 0.1484], [0.2225, 0.7169, 0.0606], [0.0169, 0.1177, 0.8654]]
+        x, y, z = np.cbrt(np.tensordot(matrix, ((self.rgb + 0.055) / 1.055) ** 2.4, (1, 2)))
+        return np.dstack(
+            [1.16 * y - 0.16, 0.502 + 500 * (x - y) / 255, 0.502 + 200 * (y - z) / 255]
+        )
+
+    def check(self, photo, model, transparent):
+        expected = (self.rgb[..., 1:2] if model.startswith("minis") else self.rgb) * 255
+        assert photo.pixels.shape == expected.shape
+        error = np.abs(photo.pixels - expected)
+        assert error.mean() < 1.2
+        assert error.max() < (10 if model.endswith("lab") else 3)  # Lab has coarser steps.
+        if transparent:
+            assert np.abs(photo.alpha - self.alpha[..., 0] * 255).max() < 1
+        else:
+            assert photo.alpha is None
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return Scene()
 
 
 @pytest.fixture(scope="session")

@@ -55,6 +55,8 @@ def test_limits_are_exact_and_need_no_decoding(files, picture, refusal, monkeypa
     data = files.save(picture.resize((64, 64)), name)
     assert read_photo(data, Settings(max_pixels=64 * 64, max_bytes=len(data))).size == (64, 64)
     monkeypatch.setattr(Image.Image, "load", lambda _: pytest.fail("decoded"))
+    for decoder in ("imagecodecs.png_decode", "tifffile.TiffPage.asarray"):
+        monkeypatch.setattr(decoder, lambda *_, **__: pytest.fail("decoded"))
     monkeypatch.setattr("pillow_heif.heif.BaseImage.load", lambda _: pytest.fail("decoded"))
     assert "max_pixels" in refusal(data, max_pixels=64 * 64 - 1).message
     assert "max_bytes" in refusal(data, max_bytes=len(data) - 1).message
@@ -81,5 +83,5 @@ def test_a_side_too_long_for_jpeg_names_max_side(files, refusal):
 
 def test_a_jpeg_of_endless_scans_is_refused(files, picture, refusal):
     data = files.save(picture, "JPEG", progressive=True)
-    last_scan = data[data.rindex(b"\xff\xda") : -2]
-    assert refusal(data[:-2] + last_scan * 200 + data[-2:]).kind == "too_large"
+    head, first, *rest = data.split(b"\xff\xda")
+    assert refusal(b"\xff\xda".join([head, *[first] * 200, *rest])).kind == "too_large"

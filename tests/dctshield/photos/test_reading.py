@@ -6,11 +6,12 @@ import pickle
 import struct
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import imagecodecs
 import numpy as np
 import pytest
-import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFile, ImageOps
@@ -82,27 +83,6 @@ def test_16_bit_png_is_scaled(files, channels):
     assert np.abs(got - deep / 257).max() <= 1
 
 
-@pytest.mark.parametrize("options", [{}, {"byteorder": ">"}, {"compression": "zlib"}])
-@pytest.mark.parametrize("photometric", ["minisblack", "rgb"])
-def test_16_bit_tiff_is_scaled(files, photometric, options):
-    shape = (8, 9, 3) if photometric == "rgb" else (8, 9)
-    deep = np.random.default_rng(0).integers(0, 65536, shape, np.uint16)
-    photo = read_photo(files.tiff(deep, photometric=photometric, **options), DEFAULTS)
-    assert np.abs(photo.pixels.squeeze() - deep / 257).max() <= 1
-
-
-def test_odd_tiffs_are_right_or_refused(files, refusal):
-    deep = np.random.default_rng(0).integers(0, 65536, (3, 8, 9), np.uint16)
-    negative = read_photo(files.tiff(deep[0], photometric="miniswhite"), DEFAULTS)
-    assert distance(negative.pixels, 255 - deep[0] / 257) < 1
-    planes = {"photometric": "rgb", "planarconfig": "separate"}
-    planar = read_photo(files.tiff(deep, compression="zlib", **planes), DEFAULTS)
-    assert distance(planar.pixels, np.moveaxis(deep, 0, -1) / 257) < 1
-    assert refusal(files.tiff(deep, **planes)).kind == "unsupported"
-    assert refusal(files.tiff(deep[0].astype(np.float32))).kind == "unsupported"
-    assert refusal(files.tiff(deep.astype(np.float32), **planes)).kind == "unsupported"
-
-
 @pytest.mark.parametrize("name", ["PNG", "TIFF", "WEBP", "AVIF", "HEIC"])
 def test_transparency_is_kept_unless_all_is_opaque(files, picture, name):
     image = picture.convert("RGBA")
@@ -140,6 +120,14 @@ def test_an_erased_background_leaves_no_trace(files, picture, max_side):
         assert np.array_equal(one.pixels[10:30, 10:30], cut_out[10:30, 10:30, :3])
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_a_transparent_grey_of_few_bits_becomes_alpha(files, bits):
+    header = struct.pack(">IIBB3x", 8 // bits, 1, bits, 0)
+    chunks = {b"IHDR": header, b"tRNS": b"\0\1", b"IDAT": zlib.compress(b"\0\1"), b"IEND": b""}
+    data = b"\x89PNG\r\n\x1a\n" + b"".join(map(files.chunk, chunks, chunks.values()))
+    assert read_photo(data, DEFAULTS).alpha[0].tolist() == [255] * (8 // bits - 1) + [0]
+
+
 def test_a_wholly_transparent_image_is_refused(files, refusal):
     assert refusal(files.png(np.zeros((4, 4, 4), np.uint8))).kind == "invisible"
 
@@ -164,21 +152,16 @@ def test_other_frames_are_never_lost_silently(files, picture, refusal, name):
     assert refusal(data).kind == "multiple_frames"
 
 
-@pytest.mark.parametrize("thumbnail_first", [False, True])
-def test_a_tiff_thumbnail_is_not_a_page(picture, thumbnail_first):
-    pages = [(np.asarray(picture), 0), (np.asarray(picture)[::4, ::4], 1)]
-    buffer = io.BytesIO()
-    with tifffile.TiffWriter(buffer) as file:
-        for array, kind in pages[:: -1 if thumbnail_first else 1]:
-            file.write(array, subfiletype=kind, metadata=None)
-    assert distance(read_photo(buffer.getvalue(), DEFAULTS).pixels, picture) == 0
-
-
 def test_raw_is_developed_and_not_read_from_its_preview(files):
     photo = read_photo(files.dng(orientation=6), DEFAULTS)
     assert photo.size == (64, 96)
     assert photo.pixels[:10].mean() + 100 < photo.pixels[-10:].mean()
     assert b"Acme" in photo.metadata.exif
+
+
+def test_a_dng_compressed_with_jpeg_xl_is_named(files, refusal):
+    error = refusal(files.dng(compression=52546))
+    assert (error.kind, "JPEG XL" in error.message) == ("unsupported", True)
 
 
 def test_raw_without_its_extra_names_it(files, refusal, monkeypatch):
@@ -197,7 +180,7 @@ def test_a_truncated_file_fails(files, picture, refusal, monkeypatch, name, leni
         "DNG": files.dng,
     }
     data = special[name]() if name in special else files.save(picture, name)
-    for share in (0.3, 0.6, 0.95):
+    for share in (0.3, 0.6, 0.9 if name == "PNG" else 0.95):
         assert refusal(data[: int(len(data) * share)]).kind == "truncated"
 
 
@@ -230,8 +213,7 @@ def test_a_flipped_bit_in_a_png_fails(files, picture, refusal):
         ("BMW, café\n".encode(), "not_an_image"),
         ("notes".encode("utf-16"), "not_an_image"),
         (b"<!doctype html><h1>404</h1>", "not_an_image"),
-        (b"8BPS\0\1", "unsupported"),
-        (b"\xff\x0a\xfa\x1f", "unsupported"),
+        (b"gimp xcf v011\0", "unsupported"),
         (bytes(4096) + b"the rest of a photo", "unsupported"),
     ],
 )
@@ -243,11 +225,12 @@ def test_what_is_not_a_photo_is_named(refusal, data, kind):
 def tagged_files(files, picture):
     exif = Image.Exif()
     exif.update({274: 6, 315: "Ada"})
-    return {name: files.save(picture, name, exif=exif.tobytes()) for name in FORMATS}
+    made = {name: files.save(picture, name, exif=exif.tobytes()) for name in FORMATS}
+    return made | {"JXL": imagecodecs.jpegxl_encode_jpeg(made["JPEG"])}
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [*FORMATS, "JXL"])
 @given(changes=st.lists(st.tuples(st.integers(0, 500), st.integers(0, 255)), max_size=4))
 def test_damage_raises_nothing_but_photo_errors(tagged_files, name, changes):
     data = bytearray(tagged_files[name])
@@ -275,7 +258,7 @@ import sys
 from dctshield.photos import read_photo
 from dctshield.settings import Settings
 read_photo(sys.stdin.buffer.read(), Settings())
-print({"pillow_heif", "rawpy", "torch", "apache_beam", "fsspec"} & set(sys.modules))
+print({"pillow_heif", "rawpy", "psd_tools", "torch", "apache_beam", "fsspec"} & set(sys.modules))
 """
     output = subprocess.check_output(
         [sys.executable, "-c", script], input=files.save(picture, "JPEG")

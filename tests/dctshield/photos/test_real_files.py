@@ -73,3 +73,26 @@ def test_a_real_file(row, publish, shown, refusal):
     assert np.abs(small(output) - small(source))[visible].mean() < 2.5
     for tag in CREDIT:
         assert exif.get(tag) == source.getexif().get(tag, exif.get(tag))
+
+
+REPORTED = samples.SHARED / "inputs"
+PICTURES = (".jpg", ".png", ".tif", ".jxl", ".psd")
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.name for path in REPORTED.glob("*") if path.suffix in PICTURES)
+)
+def test_a_file_from_a_bug_report(name, publish, shown):
+    photo = read_photo((REPORTED / name).read_bytes(), Settings())
+    expected = shown((REPORTED / "expected.png").read_bytes())
+    if re.search("grey|palette", name):
+        expected = expected[..., 1:2]
+    if "lab" in name:  # Its lightness is the green channel, and its a and b are 10.
+        lab = [
+            Image.fromarray(expected[..., 1].astype(np.uint8)),
+            *[Image.new("L", (96, 64), 138)] * 2,
+        ]
+        expected = shown(Image.merge("LAB", lab))
+    assert (photo.alpha is not None) == ("alpha" in name)
+    visible = ... if photo.alpha is None else photo.alpha > 32
+    assert np.abs(shown(publish(photo, name="png")) - expected)[visible].mean() < 2.5
