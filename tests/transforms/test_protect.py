@@ -230,7 +230,7 @@ def test_in_a_container_a_failed_load_is_tried_again(tmp_path, monkeypatch):
     for _ in range(2):  # Elsewhere the failure stands.
         with pytest.raises(WorkerError, match="the hub is down") as failure:
             protector.protect(photo())
-        protector.recover(failure.value)
+        protector.model.recover(failure.value)
     monkeypatch.setenv("SEMI_PERSISTENT_DIRECTORY", str(tmp_path))
-    protector.recover(failure.value)
+    protector.model.recover(failure.value)
     assert is_marked(protector.protect(photo()).data)

@@ -9,7 +9,7 @@ import threading
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from dctshield import PhotoError
+from dctshield import PhotoError, WorkerError
 from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
 from dctshield.evaluation.protocol import Protocol
 from dctshield.photos import is_marked
@@ -48,6 +48,9 @@ class Worker:
             try:
                 with self._turn:
                     rows = self._attempt(photo)
+            except WorkerError as fault:
+                self._bench.recover(fault)
+                raise
             finally:
                 self._reporter.finished(any(row.status == FAILED for row in rows))
         return [
@@ -115,10 +118,13 @@ class Worker:
 
     def _load(self) -> Bench:
         with self._reporter.loading():
+            from dctshield.devices import describe
             from dctshield.evaluation.bench import Bench
 
             _quiet_libraries()
-            return Bench(self._protocol, self._run.source_store.read)
+            bench = Bench(self._protocol, self._run.source_store.read)
+        self._reporter.expect(describe(bench.device))
+        return bench
 
 
 def _unmeasured(status: str, kind: str | None, message: str | None) -> Measurement:

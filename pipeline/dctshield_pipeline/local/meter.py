@@ -72,6 +72,8 @@ class Meter:
             return "Loading the model", ""
         if progress.done >= progress.planned:
             return "Writing the results", ""
+        if not (progress.form or progress.done or progress.solving):
+            return "Reading the first photos", ""
         parts = [f"{progress.done:,} of {progress.planned:,} photos done"]
         if progress.failed:
             parts.append(f"{progress.failed:,} failed")

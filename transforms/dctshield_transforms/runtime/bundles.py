@@ -73,7 +73,7 @@ class OverlappingDoFn(RuntimeDoFn):
     def on_fault(self, fault: BaseException) -> None:
         """Called before an error that is no single photo's fails the bundle."""
         if isinstance(fault, WorkerError):
-            self.protector.recover(fault)
+            self.protector.model.recover(fault)
 
     def _collect(self, future: Future[Any]) -> Iterable[Any]:
         if fault := future.exception():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -10,6 +12,8 @@ from typing import Generic, TypeVar
 from dctshield import SettingsError, WorkerError
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 
 class Model(Generic[T]):
@@ -30,6 +34,21 @@ class Model(Generic[T]):
             if self.failure or self.loaded is None:
                 raise WorkerError(self.failure)
             return self.loaded
+
+    def recover(self, fault: WorkerError) -> None:
+        """In a runner's container, see to it that a retry does not meet the same broken model.
+
+        A load is simply tried again. A CUDA context cannot be repaired, so after any later fault
+        the process ends, and the runner starts another.
+        """
+        if "SEMI_PERSISTENT_DIRECTORY" not in os.environ:  # Beam's container entry point sets it.
+            return
+        if self.loaded is None:
+            self.failure = None
+            return
+        _log.critical("Ending this worker process, for the runner to replace it: %s", fault)
+        logging.shutdown()
+        os._exit(1)
 
     def take_load_seconds(self) -> float | None:
         """How long the load took. Only the first caller after the load is told."""

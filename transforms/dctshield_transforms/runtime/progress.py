@@ -91,7 +91,7 @@ class Reporter:
             self._done += 1
             self._failed += failed
 
-    def expect(self, form: str, estimate: Callable[[], float]) -> None:
+    def expect(self, form: str, estimate: Callable[[], float] = lambda: 0.0) -> None:
         """Note a photo that is about to be solved. Its time is estimated only if anyone watches."""
         if not self._folder:
             return

@@ -7,7 +7,6 @@ import copy
 import dataclasses
 import functools
 import logging
-import os
 import threading
 from collections.abc import Callable, Iterator
 
@@ -94,21 +93,6 @@ class Protector:
         self.model.failure = self.model.failure or cause
         if self.model.loaded:
             self.model.loaded.close()
-
-    def recover(self, fault: WorkerError) -> None:
-        """In a runner's container, see to it that a retry does not meet the same broken model.
-
-        A load is simply tried again. A CUDA context cannot be repaired, so after any later fault
-        the process ends, and the runner starts another.
-        """
-        if "SEMI_PERSISTENT_DIRECTORY" not in os.environ:  # Beam's container entry point sets it.
-            return
-        if self.model.loaded is None:
-            self.model.failure = None
-            return
-        _log.critical("Ending this worker process, for the runner to replace it: %s", fault)
-        logging.shutdown()
-        os._exit(1)
 
     def _shield(self) -> Shield:
         shield = copy.copy(self.model.get(self._load))
