@@ -114,7 +114,9 @@ def test_other_tables_are_not_taken_for_inventories(tmp_path):
     own = write(tmp_path / "own.csv", "uri,bucket,name\na.jpg,square,Ada\n")
     assert outcomes(own) == [(f"{tmp_path}/a.jpg", None)]
     with pytest.raises(InputError, match="no column is called 'uri'"):
-        outcomes(write(tmp_path / "bare.csv", '"portraits","a.jpg"\n"portraits","b.jpg"\n'))
+        outcomes(
+            write(tmp_path / "portraits/bare.csv", '"portraits","a.jpg"\n"portraits","b.jpg"\n')
+        )
 
 
 def test_a_file_url_loses_its_escapes_unless_it_exists_as_typed(tmp_path):

@@ -40,7 +40,8 @@ def is_s3_csv(head: list[Line], uri: str) -> bool:
     buckets = {(found := _S3_ROW.fullmatch(line)) and found[1] for _, line in head}
     if len(buckets) != 1 or None in buckets:
         return False
-    return bool(_S3_FILE.fullmatch(locations.name_of(uri))) or f"/{buckets.pop()}/" in uri
+    *folders, name = ["", "", "", *uri.split("/")]  # …/BUCKET/REPORT/data/NAME
+    return bool(_S3_FILE.fullmatch(name)) or (folders[-3] in buckets and folders[-1] == "data")
 
 
 def read_s3_csv(lines: Iterable[Line], first: str) -> Iterator[Record]:
