@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import collections
 import dataclasses
 import difflib
 import functools
+import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from dctshield import Settings, SettingsError, Shield
 from dctshield.options import options_of
 from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.terminal import printable
+from dctshield_transforms import locations
 from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.archive.run import Run, RunOptions
@@ -72,10 +76,12 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input",
         metavar="INPUT",
-        help="a manifest (CSV, TSV, JSON Lines, Parquet or a plain list), a quoted glob of "
-        "manifests, a folder or bucket prefix, or one photo",
+        help="a manifest (CSV, JSON, Parquet, a workbook, a list or an inventory), a quoted glob, "
+        "a folder or bucket prefix, a photo, or - for standard input",
     )
-    parser.add_argument("--output", required=True, metavar="URL", help="a folder or bucket prefix")
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="URL", help="a folder or bucket prefix"
+    )
     add_options(parser, Settings, "protection (where no default is shown, the preset decides)")
     add_options(parser, RunOptions, "the run")
     add_options(parser, DataflowOptions, "with --runner DataflowRunner")
@@ -123,7 +129,7 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str], beam: bool) -> a
     for name in _foreign(rest, ours)[:1]:
         known = [option for option in ours if "_" not in option] + sorted(theirs)
         parser.error(f"there is no option {name}{suggestion(name, known)}")
-    args = parser.parse_args(rest)
+    args = _parse_noting_repeats(parser, rest, quote=True)
     args.beam = passed
     return args
 
@@ -131,6 +137,36 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str], beam: bool) -> a
 def suggestion(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(known), n=1)
     return f"; did you mean {close[0]}?" if close else ""
+
+
+class _Recorder(argparse.Namespace):
+    """Keeps every value that an option has had, from its default on."""
+
+    def __init__(self) -> None:
+        vars(self)["history"] = collections.defaultdict(list)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.history[name].append(value)
+        super().__setattr__(name, value)
+
+
+def _parse_noting_repeats(
+    parser: argparse.ArgumentParser, argv: list[str], quote: bool
+) -> argparse.Namespace:
+    """Of an option's different values the last counts, and a note says so.
+
+    With `quote` the note shows that value, unless it may hold a secret.
+    """
+    given = vars(parser.parse_args(argv, _Recorder()))
+    history = given.pop("history")
+    for action in parser._actions:
+        values = history.pop(action.dest, [])[1:]
+        if type(action) is argparse._StoreAction and any(v != values[-1] for v in values):
+            note = f"{action.option_strings[-1]} has several values; using the last"
+            if quote and not isinstance(values[-1], dict):
+                note += f": {printable(locations.redact(shown_default(values[-1])))}"
+            print(f"dctshield: warning: {note}", file=sys.stderr)
+    return argparse.Namespace(**given)
 
 
 def _foreign(argv: list[str], known: set[str]) -> list[str]:
@@ -154,7 +190,7 @@ def _split(argv: list[str], ours: set[str]) -> tuple[list[str], list[str]]:
         passed.append(word)
         if not equals and actions[name].nargs != 0 and (value := next(words, None)) is not None:
             passed.append(value)
-    _beam_parser().parse_args(passed)
+    _parse_noting_repeats(_beam_parser(), passed, quote=False)
     return rest, passed
 
 
