@@ -72,6 +72,6 @@ def _metadata(data: bytes) -> Metadata:
         if kind in found:
             found[kind] = bytes(content)
         elif kind == b"brob" and (inner := bytes(content[:4])) in found:
-            found[inner] = imagecodecs.brotli_decode(content[4:], out=_MOST_BOX_BYTES)
+            found[inner] = bytes(imagecodecs.brotli_decode(bytes(content[4:]), out=_MOST_BOX_BYTES))
     start = 4 + int.from_bytes(found[b"Exif"][:4])
     return Metadata(exif=found[b"Exif"][start:], xmp=(found[b"xml "],))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def decode(data: bytes, settings: Settings) -> Source:
         raise PhotoError("unsupported", "a Photoshop file is read in grey, RGB, CMYK or Lab mode")
     if len(data) < _end(data, count * height, width * bits // 8):
         raise truncated("PSD")  # psd-tools would paint the missing rows black.
-    file = PSD.read(io.BytesIO(data))
+    file: Any = PSD.read(io.BytesIO(data))
     resource = file.image_resources.get_data
     if (version := resource(_VERSION)) and not version.has_composite:
         raise PhotoError(

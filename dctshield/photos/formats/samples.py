@@ -56,7 +56,7 @@ def in_rgb(stored: Rows, model: str, profile: bytes = b"") -> Rows:
     def rows(span: slice) -> Samples:
         samples, count = to_8_bits(stored(span)), CHANNELS[model]
         image = Image.merge(model, [Image.fromarray(samples[..., c]) for c in range(count)])
-        return np.dstack([transform(image), samples[..., count:]])
+        return np.dstack([np.asarray(transform(image)), samples[..., count:]])
 
     return rows
 

@@ -90,7 +90,7 @@ def _samples(page: Any, data: bytes) -> Samples:
     jpeg = page.compression == COMPRESSION.JPEG
     if page.shaped[0] == 3 if jpeg else page.photometric == PHOTOMETRIC.YCBCR:
         # Only libtiff makes RGB of these. It also flips the picture as its orientation says.
-        flips = {2: [1], 3: [0, 1], 4: [0]}.get((page.tags.valueof(274, 1) - 1) % 4 + 1, [])
+        flips = {2: (1,), 3: (0, 1), 0: (0,)}.get(page.tags.valueof(274, 1) % 4, ())
         return np.flip(imagecodecs.tiff_decode(data, page.index, asrgb=True), flips)[..., :3]
     if page.compression == COMPRESSION.LZW:  # Damage can crash tifffile's LZW, but not libtiff's.
         if page.photometric == PHOTOMETRIC.SEPARATED:  # Called grey, inks are not converted.

@@ -14,6 +14,7 @@ from dctshield_transforms.manifests.record import KEY_COLUMNS, Record, column_ke
 _BUCKET = r"[a-z0-9][-_.a-z0-9]+[a-z0-9]"
 _S3_ROW = re.compile(rf'"({_BUCKET})"(,"[^"]*")+\s*')
 _S3_FILE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.csv(\.gz)?")
+_S3_FOLDER = re.compile(r"/([^/]+)/[^/]+/data/[^/]+\Z")
 
 
 def located(record: Record, uri_column: str) -> Record:
@@ -40,8 +41,10 @@ def is_s3_csv(head: list[Line], uri: str) -> bool:
     buckets = {(found := _S3_ROW.fullmatch(line)) and found[1] for _, line in head}
     if len(buckets) != 1 or None in buckets:
         return False
-    *folders, name = ["", "", "", *uri.split("/")]  # …/BUCKET/REPORT/data/NAME
-    return bool(_S3_FILE.fullmatch(name)) or (folders[-3] in buckets and folders[-1] == "data")
+    delivered = _S3_FOLDER.search(uri)
+    return bool(
+        _S3_FILE.fullmatch(locations.name_of(uri)) or (delivered and delivered[1] in buckets)
+    )
 
 
 def read_s3_csv(lines: Iterable[Line], first: str) -> Iterator[Record]:
