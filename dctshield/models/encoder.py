@@ -8,9 +8,6 @@ from torch import Tensor
 from dctshield.models import tuning
 from dctshield.models.loading import LatentMean, load_vae
 
-#: Activations that a gradient pass keeps, for each input pixel and first-layer channel.
-_KEPT_VALUES = 28
-
 
 class Encoder:
     """Maps images to latent means, in fp32 outside whatever precision it uses inside."""
@@ -20,7 +17,9 @@ class Encoder:
         model = LatentMean(vae).to(device)
         self.variant = tuning.tuned(model, device) if tune else tuning.plain(model)
         channels = vae.config.block_out_channels[0]
-        self.bytes_per_pixel: int = _KEPT_VALUES * channels * self.variant.dtype.itemsize
+        self.bytes_per_pixel: int = (
+            self.variant.held_values * channels * self.variant.dtype.itemsize
+        )
 
     def __call__(self, images: Tensor) -> Tensor:
         """Latents (N, C, h, w) for grey or RGB images (N, 1 or 3, H, W) from 0 to 255."""

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dctshield.models.lean import make_lean
 from dctshield.models.winograd import WinogradConv
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,8 @@ class Variant:
     eager: Forward
     #: For gradient passes.
     forward: Forward
+    #: Activations that a gradient pass holds at its peak, for each pixel and first-layer channel.
+    held_values: int = 28
 
 
 def plain(model: nn.Module) -> Variant:
@@ -77,15 +80,16 @@ def _half_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if native else None
 
 
-def halved(model: nn.Module, dtype: torch.dtype) -> Variant:
+def halved(model: nn.Module, dtype: torch.dtype, *, lean: bool = True) -> Variant:
     """A channels-last copy with 16-bit weights and activations."""
     half = copy.deepcopy(model).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return Variant(str(dtype).removeprefix("torch."), dtype, half, half)
+    variant = Variant(str(dtype).removeprefix("torch."), dtype, half, half)
+    return _leaner(variant, half) if next(half.parameters()).is_cpu and lean else variant
 
 
 def compiled(model: nn.Module, dtype: torch.dtype, *, graphs: bool, **options: Any) -> Variant:
     """`halved` with GroupNorm and SiLU fused, compiled for all shapes at once."""
-    half = halved(model, dtype)
+    half = halved(model, dtype, lean=False)
     forward: Forward = torch.compile(half.forward, dynamic=True, **options)
     forward = _Guarded(_Graphed(forward) if graphs else forward, half.eager)
     return dataclasses.replace(half, name=f"compiled {half.name}", forward=forward)
@@ -98,7 +102,12 @@ def winograd(model: nn.Module) -> Variant:
         for name, child in parent.named_children():
             if WinogradConv.suits(child):
                 setattr(parent, name, WinogradConv(child))
-    return Variant("Winograd fp32", torch.float32, fast, fast)
+    return _leaner(Variant("Winograd fp32", torch.float32, fast, fast), fast)
+
+
+def _leaner(variant: Variant, model: nn.Module) -> Variant:
+    make_lean(model)
+    return dataclasses.replace(variant, held_values=10)
 
 
 class _Guarded:

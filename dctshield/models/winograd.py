@@ -62,12 +62,15 @@ class _Convolve(torch.autograd.Function):
         ctx.weights = weights
         count, _, height, width = x.shape
         rows, columns = -(-height // 4), -(-width // 4)
-        border = (0, 0, 1, 4 * columns - width + 1, 1, 4 * rows - height + 1)
-        source = _patches(functional.pad(x.permute(0, 2, 3, 1), border), 6)
+        source = x.permute(0, 2, 3, 1)
         result = x.new_empty(count, 4 * rows, 4 * columns, weights.shape[2])
         target = _patches(result, 4)
         for images, band in _bands(count, rows, columns):
-            product = _product(source[:, :, images, band], _PATCH, weights, _OUTPUT)
+            # Each band is padded apart, while it is in the cache.
+            top, bottom = 4 * band.start - 1, 4 * min(band.stop, rows) + 1
+            border = (0, 0, 1, 4 * columns - width + 1, max(0, -top), max(0, bottom - height))
+            padded = functional.pad(source[images, max(0, top) : bottom], border)
+            product = _product(_patches(padded, 6), _PATCH, weights, _OUTPUT)
             torch.add(product, bias, out=target[:, :, images, band])
         return result[:, :height, :width].permute(0, 3, 1, 2)
 
