@@ -72,13 +72,14 @@ def from_arguments(kind: type[T], args: argparse.Namespace) -> T:
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     """What `protect` and `plan` share."""
-    parser.usage = "%(prog)s INPUT --output URL [options] [Beam options]"
+    parser.usage = "%(prog)s INPUT [INPUT ...] --output URL [options] [Beam options]"
     parser.add_argument(
         "input",
         metavar="INPUT",
         help="a manifest (CSV, JSON, Parquet, a workbook, a list or an inventory), a quoted glob, "
         "a folder or bucket prefix, a photo, or - for standard input",
     )
+    parser.add_argument("more_inputs", nargs="*", default=[], help=argparse.SUPPRESS)
     parser.add_argument(
         "-o", "--output", required=True, metavar="URL", help="a folder or bucket prefix"
     )
@@ -90,6 +91,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 def run_from(args: argparse.Namespace) -> Run:
     return Run(
         input=args.input,
+        more_inputs=tuple(args.more_inputs),
         output=args.output,
         settings=from_arguments(Settings, args),
         options=from_arguments(RunOptions, args),

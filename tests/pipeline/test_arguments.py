@@ -1,9 +1,11 @@
 """The habits that people bring from other commands."""
 
+import json
+
 import pytest
 
 from dctshield_pipeline import arguments
-from dctshield_pipeline.cli import command_parser
+from dctshield_pipeline.cli import command_parser, main
 
 
 def parsed(line, name="protect"):
@@ -35,3 +37,12 @@ def test_an_option_given_twice_says_which_value_counts(capsys, options, note):
 def test_equal_values_and_repeatable_options_need_no_note(capsys):
     args = parsed("in -o /a -o /a --vae a --vae b --json --json --experiments x --experiments y")
     assert (args.vae, capsys.readouterr().err) == (["a", "b"], "")
+
+
+def test_several_inputs_are_one_run(tmp_path, capsys):
+    photos = [tmp_path / name for name in ("a.jpg", "b.jpg", "b.xmp", "left out.jpg")]
+    for photo in photos:
+        photo.write_text(photo.name)
+    assert main(["plan", *map(str, photos[:3]), "-o", str(tmp_path / "out"), "--json"]) == 0
+    planned = json.loads(capsys.readouterr().out)
+    assert (planned["rows"], planned["to_do"], planned["skipped"]) == (3, 2, 1)
