@@ -64,8 +64,9 @@ def outcomes(location, **options):
     ids=["-r", "**", "-lr"],
 )
 @pytest.mark.parametrize("name", ["list.txt", "list.csv"])
-def test_a_bucket_listing_gives_its_objects(tmp_path, name, lines):
-    found = outcomes(write(tmp_path / name, "\r\n".join(lines)))
+@pytest.mark.parametrize("ending", ["\r\n", "  \n"], ids=["windows", "copied from a terminal"])
+def test_a_bucket_listing_gives_its_objects(tmp_path, name, lines, ending):
+    found = outcomes(write(tmp_path / name, ending.join(lines)))
     assert found == [("gs://bkt/a, b.jpg", None), ("gs://bkt/x/c.mov", "video")]
 
 

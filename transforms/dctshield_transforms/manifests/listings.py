@@ -30,7 +30,7 @@ def is_listing(head: list[Line]) -> bool:
 def read_listing(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
     """A record for each object. A folder whose objects are not in the listing is a failed one."""
     entries = (
-        (number, _LINE.match(line.rstrip("\r\n")), line)
+        (number, _LINE.match(line.rstrip()), line)
         for number, line in lines
         if line.strip() and not _TOTAL.match(line)
     )
