@@ -60,6 +60,7 @@ COPY --from=requirements /src/worker.txt /opt/dctshield/
 RUN pip install --no-cache-dir -r /opt/dctshield/worker.txt -c /opt/dctshield/frozen.txt
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     TRITON_LIBCUDA_PATH=/usr/local/nvidia/lib64 \
+    THP_MEM_ALLOC_ENABLE=1 \
     HF_HOME=/opt/dctshield/models
 COPY --from=wheel /wheel /opt/dctshield/
 RUN pip install --no-cache-dir --no-deps /opt/dctshield/*.whl && pip check

@@ -24,6 +24,8 @@ from dctshield_pipeline.terminal import printable
 def main(argv: Sequence[str] | None = None, shield: Callable[..., Shield] = Shield) -> int:
     """Run one subcommand and return its exit status. A run loads its model with `shield`."""
     logging.root.addFilter(_is_not_about_apitools)
+    if sys.platform == "linux":  # Huge pages for large tensors. torch reads this only once.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         return _execute(list(sys.argv[1:] if argv is None else argv), shield)
     except SystemExit as leaving:  # argparse, after its help or its complaint.

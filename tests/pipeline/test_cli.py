@@ -1,5 +1,6 @@
 """Options and mistakes: all of it is settled before any work."""
 
+import os
 import re
 import subprocess
 import sys
@@ -106,6 +107,22 @@ assert "apache_beam.io.gcp.internal.clients.bigquery" in sys.modules
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     [line] = ended.stderr.splitlines()
     assert line.startswith("dctshield: error:")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="transparent huge pages are Linux's")
+@pytest.mark.parametrize(("given", "wanted"), [({}, "1"), ({"THP_MEM_ALLOC_ENABLE": "0"}, "0")])
+def test_huge_pages_are_asked_for_before_torch_loads(monkeypatch, given, wanted):
+    script = """
+import os, sys
+from dctshield_pipeline.cli import main
+main([])
+print(os.environ["THP_MEM_ALLOC_ENABLE"], "torch" in sys.modules)
+"""
+    monkeypatch.delenv("THP_MEM_ALLOC_ENABLE", raising=False)
+    ended = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | given, capture_output=True
+    )
+    assert ended.stdout.decode().split() == [wanted, "False"]
 
 
 def test_help_needs_no_beam_and_the_graph_needs_no_torch_and_no_storage():

@@ -24,6 +24,8 @@ _MAX_THREADS = 256
 _MAX_DECODERS = 8
 # What a pixel costs in main memory between decoding and writing.
 _BYTES_A_PIXEL = 64
+# For decoded photos while the encoder needs main memory too. One of 16 MP keeps a CPU busy.
+_BYTES_BESIDE_ENCODER = 2**30
 
 
 class Runtime:
@@ -32,7 +34,7 @@ class Runtime:
     def __init__(self) -> None:
         #: Bytes of source files in memory.
         self.downloads = Capacity(total_memory() // 8)
-        self._pixels = Capacity(total_memory() // 2 // _BYTES_A_PIXEL)
+        self._pixels = Capacity(min(total_memory() // 2, _BYTES_BESIDE_ENCODER) // _BYTES_A_PIXEL)
         self._in_flight = Capacity(_SPARE_THREADS)
         self._pool = ThreadPoolExecutor(_MAX_THREADS, "dctshield-photo")
         self._decoders = Decoders(min(_MAX_DECODERS, os.cpu_count() or 1))
@@ -55,9 +57,11 @@ class Runtime:
         future.add_done_callback(lambda _: slots.release())
         return future
 
-    def feed(self, batch_size: int) -> None:
-        """Let enough photos be in flight to fill a batch of this size."""
+    def feed(self, batch_size: int, *, own_memory: bool) -> None:
+        """Let enough photos be in flight to fill a batch. `own_memory` is true of a CUDA device."""
         self._in_flight.grow(min(_MAX_THREADS, batch_size + _SPARE_THREADS))
+        if own_memory:
+            self._pixels.grow(total_memory() // 2 // _BYTES_A_PIXEL)
 
     @contextlib.contextmanager
     def decoded(

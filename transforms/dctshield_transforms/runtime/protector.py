@@ -102,7 +102,7 @@ class Protector:
     def _load(self) -> Shield:
         with self._reporter.loading():
             shield = self._make_shield()
-        self.runtime.feed(shield.batch_size)
+        self.runtime.feed(shield.batch_size, own_memory=shield.form.startswith("cuda"))
         return shield
 
     @contextlib.contextmanager
