@@ -6,6 +6,7 @@ import io
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,12 +37,13 @@ class Printed(NamedTuple):
         return json.loads(self.out)
 
 
-def command(*words):
+def command(*words, shield=None):
+    shield = shield or (WatchedShield if WatchedShield.log else Shield)
     with (
         contextlib.redirect_stdout(io.StringIO()) as out,
         contextlib.redirect_stderr(io.StringIO()) as err,
     ):
-        status = main([str(word) for word in words], WatchedShield if WatchedShield.log else Shield)
+        status = main([str(word) for word in words], shield)
     return Printed(status, out.getvalue(), err.getvalue())
 
 
@@ -109,3 +111,10 @@ class Archive:
 
     def images(self):
         return files_in(self.output / "images")
+
+
+def query_in_docs(word):
+    """The SQL on the page of the results that holds this word."""
+    page = (Path(__file__).parents[1] / "docs/results.md").read_text()
+    [query] = [sql for sql in re.findall(r"```sql\n(.*?)```", page, re.DOTALL) if word in sql]
+    return query

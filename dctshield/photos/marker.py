@@ -17,6 +17,8 @@ from dctshield.settings import Settings
 VERSION = 1
 _DAMAGE = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
 _FIGURES = ("latent_ratio", "psnr", "ssim")
+#: A marker may lack these.
+_LATER_FIGURES = ("visibility", "control_ratio")
 #: A recipe's views, and the recipes' views that a file made with them also serves.
 _SERVES = {
     "own": {"own"},
@@ -31,7 +33,7 @@ def with_mark(result: Protected, settings: Settings) -> Protected:
     fields = {
         "version": VERSION,
         "image": _image_digest(parts),
-        **{name: float(getattr(result, name)) for name in _FIGURES},
+        **_figures(vars(result)),
         "weak": bool(result.weak),
         "preset": settings.preset,
         "views": settings.recipe.views,
@@ -42,6 +44,12 @@ def with_mark(result: Protected, settings: Settings) -> Protected:
     metadata = parts.metadata.under(settings.metadata)
     data = join(parts, parts.colour.profile, metadata, _encode(fields))
     return dataclasses.replace(result, data=data)
+
+
+def with_new_metadata(data: bytes, photo: Photo) -> bytes:
+    """A protected file with the metadata of `photo`. Its image, profile and marker stay."""
+    parts = split(data)
+    return join(parts, parts.colour.profile, photo.metadata, parts.marker)
 
 
 def is_marked(data: bytes) -> bool:
@@ -59,8 +67,11 @@ def earlier_result(parts: Parts, photo: Photo, settings: Settings) -> Protected 
         fields = json.loads(parts.marker)
         if fields["version"] != VERSION or fields["image"] != _image_digest(parts):
             return None
-        ratio, psnr, ssim = (float(fields[name]) for name in _FIGURES)
-        if not (ratio >= 0 and _covers(fields, photo, settings)):
+        figures = _figures(fields)
+        ratio, psnr = figures["latent_ratio"], figures["psnr"]
+        if not (
+            ratio >= 0 and psnr >= (settings.min_psnr or 0) and _covers(fields, photo, settings)
+        ):
             return None
         marker = _encode(_vetted(fields))
     except _DAMAGE:
@@ -72,12 +83,15 @@ def earlier_result(parts: Parts, photo: Photo, settings: Settings) -> Protected 
         format=parts.format,
         width=photo.size[0],
         height=photo.size[1],
-        latent_ratio=ratio,
-        psnr=psnr,
-        ssim=ssim,
-        weak=ratio > settings.recipe.max_ratio,
+        weak=settings.is_weak(ratio, psnr, figures.get("control_ratio")),
         copied=True,
+        **figures,
     )
+
+
+def _figures(values: dict[str, Any]) -> dict[str, Any]:
+    names = (*_FIGURES, *(name for name in _LATER_FIGURES if values.get(name) is not None))
+    return {name: float(values[name]) for name in names}
 
 
 def _covers(fields: dict[str, Any], photo: Photo, settings: Settings) -> bool:
@@ -97,7 +111,7 @@ def _vetted(fields: dict[str, Any]) -> dict[str, Any]:
     """The known fields alone, so that nothing else is published inside a marker."""
     return {
         **{name: fields[name] for name in ("version", "image")},
-        **{name: float(fields[name]) for name in _FIGURES},
+        **_figures(fields),
         "weak": bool(fields["weak"]),
         "preset": str(fields["preset"])[:32],
         **{name: fields[name] for name in ("views", "edit_range")},

@@ -1,8 +1,21 @@
 import pytest
 
+import quick_beam
 from archives import Archive
+from quick_archives import QuickArchive
 
 
 @pytest.fixture
 def archive(tmp_path, tiny_vae):
     return Archive(tmp_path, tiny_vae)
+
+
+@pytest.fixture
+def quick(tmp_path):
+    return QuickArchive(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def quick_graphs():
+    with quick_beam.remembering():
+        yield

@@ -123,5 +123,5 @@ def test_s3_with_the_images_in_their_own_bucket(tiny_vae, caplog):
             store.read(e.uri) for e in store.files(f"{s3.url}/out") if e.uri.endswith(".json")
         ]
         rows = table(store, f"{s3.url}/out/results") + table(store, f"{s3.url}/out/current")
-    assert len(stored) == 2
+    assert len(stored) == 4
     assert s3.options["secret"] not in f"{stored} {rows} {printed} {caplog.text}"

@@ -162,4 +162,4 @@ def test_the_options_page_is_in_step():
 
 def test_the_results_page_is_in_step():
     quoted = set(re.findall(r"`(\w+)`", (DOCS / "results.md").read_text()))
-    assert {*SCHEMA.names, *STATUSES, *REASONS, *faults.PASSING, *faults.OVER_A_LIMIT} <= quoted
+    assert {*SCHEMA.names, *STATUSES, *REASONS, *faults.TRANSIENT, *faults.OVER_A_LIMIT} <= quoted

@@ -56,8 +56,10 @@ def test_verify_finds_missing_altered_and_unrecorded_files(done):
 
 
 def test_verify_measures_again(done):
-    def flatter(rows):
-        rows["a.jpg"] = rows["a.jpg"]._replace(latent_ratio=rows["a.jpg"].latent_ratio - 0.03)
+    def flatter(records):
+        file = records["a.jpg"].file
+        file = file._replace(latent_ratio=file.latent_ratio - 0.03)
+        records["a.jpg"] = records["a.jpg"]._replace(file=file)
 
     Ledger(Output.open(str(done.output))).fold(shard_of("a.jpg"), flatter)
     done.add("b.png")

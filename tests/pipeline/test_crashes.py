@@ -2,11 +2,11 @@
 
 import collections
 import hashlib
-import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
@@ -58,7 +58,11 @@ def recorded(archive):
     return {row.name: row for row in Ledger(Output.open(str(archive.output))).rows()}
 
 
-def test_a_run_killed_at_any_point_loses_only_what_was_in_flight(archive, solver):
+def test_a_run_killed_at_any_point_loses_only_what_was_in_flight(
+    archive, solver, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     names = [f"{number:02}.jpg" for number in range(30)]
     archive.add(*names)
     finished = {}
@@ -85,6 +89,7 @@ def test_a_run_killed_at_any_point_loses_only_what_was_in_flight(archive, solver
     assert sorted(row["name"] for row in archive.current()) == names == list(archive.outcomes())
     assert command("verify", archive.output, "--json").json["sound"] == 30
     assert command("status", archive.output, "--json").json["unfinished_runs"] == []
+    assert list(tmp_path.glob("dctshield-*")) == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -94,8 +99,7 @@ def test_ctrl_c_exits_130_and_keeps_what_is_done(archive, number, tmp_path, monk
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     ended = signalled(archive, number, "write", "state/", 1)
     assert list((tmp_path / "temporary").iterdir()) == []
-    [marker] = archive.output.glob("running/*.json")
-    assert json.loads(marker.read_text())["interrupted"]
+    assert "was interrupted" in command("status", archive.output).out
     assert ended.returncode == 130
     assert "Interrupted" in ended.stderr
     assert "Traceback" not in ended.stderr

@@ -1,12 +1,18 @@
 """A bad photo fails alone; a fault that would hit every photo ends the run."""
 
 import errno
+import subprocess
+import sys
 
 import pytest
 
 from archives import command, files_in
 from dctshield import PhotoError, WorkerError
+from dctshield_pipeline import job
+from dctshield_pipeline.local import launch
+from dctshield_transforms import Run
 from dctshield_transforms.storage.local import LocalDisk
+from quick_archives import ScriptedShield
 
 MANY = [f"{number:02}.jpg" for number in range(45)]
 
@@ -89,3 +95,26 @@ def test_a_solver_that_fails_for_all_stops_the_run_and_blames_no_photo(archive, 
     solver.before = fail
     assert_stopped(archive, archive.protect(), str(error))
     assert files_in(archive.output / "state") == []
+
+
+def test_a_dead_pipeline_of_ones_own_does_not_show_as_in_progress(quick):
+    def fail(photo, settings):
+        raise WorkerError("CUDA error: launch failure")
+
+    def states():
+        runs = command("status", quick.output, "--json").json["unfinished_runs"]
+        return [run["state"] for run in runs]
+
+    quick.add("a.jpg")
+    quick.ratio, ScriptedShield.archive = fail, quick
+    run = Run(input=quick.photos, output=quick.output, shield=ScriptedShield)
+    with pytest.raises(WorkerError):
+        launch.run_locally(lambda pipeline: job.build(pipeline, run), launch.pipeline_options([]))
+    assert states() == ["died"]
+
+    script = (
+        "import sys; from dctshield_transforms.archive import output, run, run_files\n"
+        "run_files.mark_running(output.Output.open(sys.argv[1]), run.Run(input='.', output='.'))"
+    )
+    subprocess.run([sys.executable, "-c", script, quick.output], check=True)
+    assert states() == ["died", "died"]

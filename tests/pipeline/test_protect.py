@@ -67,7 +67,7 @@ def test_rows_describe_the_files(finished):
             assert hashlib.file_digest(output, "sha256").hexdigest() == row["output_sha256"]
             assert hashlib.file_digest(source, "sha256").hexdigest() == row["source_sha256"]
             assert Image.open(output).size == (row["width"], row["height"]) == (24, 16)
-        assert (row["steps"], row["device"][:4], row["schema_version"]) == (2, "cpu,", 1)
+        assert (row["steps"], row["device"][:4], row["schema_version"]) == (2, "cpu,", 2)
     assert [row["preset"] for row in archive.rows()[:2]] == ["fast", "paper"]
     assert archive.rows()[0]["extra"] == {"id": "007"}
 

@@ -2,15 +2,12 @@
 
 import dataclasses
 import os
-import shutil
 
 import pytest
 from PIL import Image
 
-import dctshield.settings
 from archives import command, files_in, picture
 from dctshield import PhotoError
-from dctshield_transforms.archive.planning import context
 from dctshield_transforms.storage.local import LocalDisk
 
 
@@ -126,40 +123,6 @@ def test_each_kind_of_change_leaves_the_right_files(archive, solver):
     expected = {name: was.replace("protected", "unchanged") for name, was in expected.items()}
     assert archive.outcomes() == expected | {"starved.jpg": "protected"}
     assert solver.take() == (1, 1)
-
-
-def test_an_upgrade_redoes_nothing_until_asked(archive, solver, monkeypatch, request):
-    archive.add("a.jpg", "b.jpg")
-    archive.protect()
-    solver.take()
-    monkeypatch.setattr(dctshield.settings, "METHOD_VERSION", 1000)
-    context._settings_columns.cache_clear()
-    request.addfinalizer(context._settings_columns.cache_clear)
-    os.utime(archive.photos / "a.jpg", (1, 1))
-    assert "2 were made by an earlier release" in archive.protect().out
-    assert solver.take() == (0, 0)
-
-    archive.protect("--reprotect", "--limit", "1")
-    assert archive.outcomes() == {"a.jpg": "protected", "b.jpg": "deferred"}
-    assert solver.take() == (1, 1)
-
-
-def test_moving_the_archive_or_the_images_costs_no_solve(archive, solver, tmp_path):
-    archive.add("a.jpg", "sub/b.jpg")
-    archive.protect()
-    first = archive.outcomes("output_sha256")
-    solver.take()
-
-    archive.photos = shutil.copytree(archive.photos, tmp_path / "copy", copy_function=shutil.copy)
-    archive.protect()
-    assert set(archive.outcomes().values()) == {"unchanged"}
-    assert archive.outcomes("output_sha256") == first
-
-    archive.add("sub/b.jpg")
-    archive.protect("--source-root", archive.photos, "--images-output", tmp_path / "public")
-    assert archive.outcomes() == {"a.jpg": "unchanged", "sub/b.jpg": "name_taken"}
-    assert files_in(tmp_path / "public") == ["a.jpg"]
-    assert solver.take() == (0, 0)
 
 
 def test_manifests_share_an_output_and_limits_defer(archive, solver):

@@ -1,7 +1,13 @@
 """An output of `schema_version` 1 must open and resume in every release. Never regenerate it."""
 
 import json
+import re
+import shutil
 from pathlib import Path
+
+import duckdb
+import pytest
+from PIL import Image
 
 import samples
 import stores
@@ -9,6 +15,7 @@ from archives import QUICK, command, files_in, picture
 from dctshield_transforms.archive.ledger import Ledger
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.storage import Store
+from quick_archives import QuickArchive, caption_in
 
 BUCKET = Path(__file__).parents[1] / "fixtures" / "schema_1"
 
@@ -45,5 +52,75 @@ def test_it_resumes(tiny_vae, solver, tmp_path, monkeypatch):
     assert solver.take() == (1, 1)
     assert set(after) == {*before, "new.jpg"}
     assert after["a.jpg"] == before["a.jpg"]
+    assert after["new.jpg"].picture_sha256
     assert after["a.jpg"].extra == {"id": "007"}
     assert after["late.jpg"].output_sha256 == before["late.jpg"].output_sha256
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """The stored archive and its output, moved to this disk."""
+    shutil.copytree(BUCKET / "archive", tmp_path / "photos")
+    shutil.copytree(BUCKET / "output", tmp_path / "out")
+    archive = QuickArchive(tmp_path)
+    archive.vae = "tiny-vae"
+    archive.run = lambda *options: archive.protect(
+        "--source-root", archive.photos, *options, source=archive.photos / "photos.csv"
+    )
+    return archive
+
+
+def test_the_queries_in_the_docs_read_old_and_new_tables_together(stored, monkeypatch):
+    stored.add("new.jpg")
+    stored.photos.joinpath("photos.csv").write_text("uri,sku\nnew.jpg,9\n")
+    stored.run()
+    monkeypatch.chdir(stored.output.parent)
+    page = (Path(__file__).parents[2] / "docs/results.md").read_text()
+    [code] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = {}
+    exec(code.replace("duckdb.sql", "published = duckdb.sql"), names)
+    assert names["every_run"].num_rows == 5
+    assert sorted(str(row[-1]) for row in names["published"].fetchall()) == ["9", *["None"] * 3]
+    assert len(duckdb.sql("select * from 'out/current/*.parquet'").fetchall()) == 5
+    assert stored.problems() == {}
+
+
+def test_its_settings_and_pictures_are_worked_out(stored):
+    refused = stored.run("--steps", "3")
+    assert "--steps (was 2, now 3) would replace 2 published files" in refused.err
+
+    stored.caption("a.jpg", "new caption")
+    stored.rename("withdrawn.jpg", "back.jpg")
+    with stored.photos.joinpath("photos.csv").open("a") as manifest:
+        manifest.write("back.jpg,,11\nlate.jpg,,12\n")
+    stored.run("--metadata", "all")
+    assert (stored.outcomes()["back.jpg"], stored.take()) == ("taken_down", (0, 0))
+    assert caption_in(stored.published()["a.jpg"]) == "new caption"
+
+
+def test_an_edit_of_one_pixel_is_told_from_new_metadata(stored):
+    with Image.open(stored.photos / "trip/b.png") as image:
+        red, green, blue = image.getpixel((3, 3))
+        image.putpixel((3, 3), (red ^ 1, green, blue))
+        image.save(stored.photos / "trip/b.png")
+    stored.run()
+    assert stored.take() == (1, 1)
+
+
+def test_it_recovers_from_a_row_that_held_no_valid_values(stored):
+    [record] = stored.output.glob("state/*/*.json")
+    bad = {"manifest_row": "A006", "extra": {"price": 9.5, "note": None}}
+    record.write_text(json.dumps(json.loads(record.read_text()) | bad))
+    assert stored.run().status == 3
+    [row] = [row for row in stored.current() if row["name"] == "late.jpg"]
+    assert dict(row["extra"]) == {"price": "9.5", "manifest_row": "A006"}
+    assert stored.take() == (0, 0)
+
+
+@pytest.mark.parametrize("pattern", ["current/*", "state/*/*", "takedowns/*", "dctshield.json"])
+def test_a_damaged_file_is_named(stored, pattern):
+    path = min(stored.output.glob(pattern))
+    path.write_bytes(path.read_bytes()[:40])
+    printed = command("verify", stored.output)
+    assert (printed.status, printed.err.count("\n")) == (1, 1)
+    assert f"{path} is damaged" in printed.err

@@ -2,6 +2,7 @@
 
 It reads listings and the output's tables, on this machine. It opens no photo, loads no model and
 writes nothing. The time is that of the solver, at the speed of the latest run with these settings.
+It is an upper bound: only reading a changed photo shows whether its picture has changed.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from dctshield_pipeline import arguments, exits, terminal
+from dctshield_pipeline import arguments, exits, summary, terminal
 
 BEAM_OPTIONS = True
 
@@ -35,14 +36,14 @@ def _lines(expected: dict[str, Any]) -> list[str]:
         f"Work:    {terminal.counts(expected['reasons'])}",
         f"No work: {terminal.counts(expected, rest)}",
         *terminal.failure_lines(expected["failures"]),
+        f"Published files: up to {summary.effects(expected)}.",
+        *summary.notes(expected, ("paused", "outdated")),
     ]
-    if expected["outdated"]:
-        lines.append(f"{expected['outdated']:,} are outdated; --reprotect would redo them.")
     if speed := expected["speed"]:
         lines.append(
             f"Estimate: {expected['estimated_gpu_hours']:,.2f} hours of {speed['device']}, at "
             f"{speed['seconds_per_photo']:.3g} s a photo as in run {speed['run_id']}."
         )
-    elif expected["to_do"]:
+    elif expected["to_solve"]:
         lines.append("No estimate yet: protect with these settings and --limit 20 to measure one.")
     return lines

@@ -1,10 +1,11 @@
 """Protect photos, and record what became of each in a Parquet table.
 
-Run it again at any time: only what is new, changed or unfinished is worked on.
+Run it again at any time: only what is new, changed or unfinished is worked on. A run whose
+settings would replace or remove published files stops, until --reprotect or --keep-published.
 
 examples:
   dctshield protect photos/ --output out/
-  dctshield protect photos.csv --output out/ --max-side 128          (a trial on a CPU)
+  dctshield protect photos.csv --output trial/ --max-side 128        (a trial on a CPU)
   dctshield protect 'gs://archive/lists/*.csv' --output gs://protected/archive --limit 1000
 
 Beam's own options, such as --runner and --direct_num_workers, pass through.
@@ -17,11 +18,9 @@ exit status:
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
-from dctshield_pipeline import arguments, exits, terminal
+from dctshield_pipeline import arguments, exits, summary, terminal
 from dctshield_pipeline.dataflow.options import DataflowOptions
-from dctshield_transforms.archive.rows import STATUSES
 
 BEAM_OPTIONS = True
 
@@ -39,32 +38,11 @@ def execute(args: argparse.Namespace) -> int:
     options = launch.pipeline_options(args.beam)
     cloud = arguments.from_arguments(DataflowOptions, args)
     if submit.is_wanted(options, cloud):
-        summary = submit.protect(run, options, cloud)
+        finished = submit.protect(run, options, cloud)
     else:
-        summary = launch.launch(run, options)
-    if not summary:  # Submitted, and not waited for.
+        finished = launch.launch(run, options)
+    if not finished:  # Submitted, and not waited for.
         return exits.OK
-    terminal.show(summary, _lines(summary), args.json)
-    totals = summary["totals"]
+    terminal.show(finished, summary.of_run(finished), args.json)
+    totals = finished["totals"]
     return exits.SOME_FAILED if totals["failed"] or totals["weak"] else exits.OK
-
-
-def _lines(summary: dict[str, Any]) -> list[str]:
-    totals, output = summary["totals"], summary["output"]
-    took = terminal.duration(summary["seconds"])
-    lines = [f"Finished in {took}: {terminal.counts(totals, STATUSES)}."]
-    lines += terminal.failure_lines(totals["failures"])
-    if totals["solved"]:
-        lines.append(f"Mean latent_ratio {totals['mean_latent_ratio']:.3f}; lower protects more.")
-    notes = {
-        "copied": "were protected already, and were copied through.",
-        "weak": f"fell short of the protection floor, and are kept apart in {output}/weak.",
-        "deferred": "are left for the next run.",
-        "outdated": "were made by an earlier release; --reprotect redoes them.",
-    }
-    lines += [f"{totals[key]:,} {note}" for key, note in notes.items() if totals[key]]
-    return [
-        *lines,
-        f"Images:  {summary['images']}",
-        f"Results: {output}/results/run_id={summary['run_id']}",
-    ]

@@ -1,4 +1,4 @@
-"""Show what an output holds now, why photos failed, and whether a run is going or has died.
+"""Show what an output holds now, why photos failed, and whether a run is going or has stopped.
 
 It reads the output's tables and records, and neither photos nor sources.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from dctshield_pipeline import arguments, exits, terminal
+from dctshield_pipeline import arguments, exits, summary, terminal
 from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.ledger import Ledger
 from dctshield_transforms.archive.output import Output
@@ -33,10 +33,11 @@ def status_of(output: Output) -> dict[str, Any]:
     totals = Totals()
     for row in Ledger(output).rows():
         totals.add(row)
+    counts = totals.as_json()
     return {
         "output": output.url,
         "photos": {status: totals.statuses[status] for status in _PHOTO_STATUSES},
-        "failures": totals.as_json()["failures"],
+        **{key: counts[key] for key in ("failures", "weak_files", "weakest", "masked", "paused")},
         "last_run": next(run_files.finished_runs(output), None),
         "unfinished_runs": run_files.unfinished(output),
     }
@@ -45,6 +46,7 @@ def status_of(output: Output) -> dict[str, Any]:
 def _lines(state: dict[str, Any]) -> list[str]:
     lines = [f"Photos: {terminal.counts(state['photos'])}"]
     lines += terminal.failure_lines(state["failures"])
+    lines += summary.weak_lines(state, state["output"]) + summary.notes(state, ("masked", "paused"))
     if last := state["last_run"]:
         totals = last["totals"]
         lines.append(
@@ -58,6 +60,9 @@ def _lines(state: dict[str, Any]) -> list[str]:
     for run in state["unfinished_runs"]:
         if run["state"] == "running":
             lines.append(f"Run {run['run_id']} is in progress, since {run['started_at']}.")
+        elif run["state"] == "interrupted":
+            when = run["last_seen_at"]
+            lines.append(f"Run {run['run_id']} was interrupted at {when}. Run again to go on.")
         else:
             cause = run["error"] or f"last seen at {run['last_seen_at']}"
             lines.append(f"Run {run['run_id']} died ({cause}). Run again to go on.")

@@ -1,4 +1,6 @@
-"""Check each stored file against the checksum in its row, and find files in images/ without a row.
+"""Check each stored file against its row, and find the files that should not be published.
+
+Those are files that no row vouches for, photos that are taken down, and second copies of a source.
 
 With --measure, also fetch each source and measure latent_ratio again, which loads the model.
 It changes nothing. The exit status is 3 if anything is wrong.
@@ -26,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     output = arguments.output_from(args)
     if args.measure:
-        from dctshield_transforms.archive.remeasure import Remeasure
+        from dctshield_transforms.archive.measuring import Measurer
 
-        measure = Remeasure(Store(args.source_storage_options), args.device or "auto")
+        measure = Measurer(Store(args.source_storage_options), args.device or "auto")
         with contextlib.closing(measure):
             found = verify(output, measure)
     else:

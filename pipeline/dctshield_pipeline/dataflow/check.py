@@ -29,7 +29,7 @@ def build(pipeline: beam.Pipeline, run: Run) -> beam.PCollection:
     )
     rows = plan["settled"] | "IfQuiet" >> beam.Filter(lambda _, keep: keep, AsSingleton(quiet))
     _ = rows | WriteResults(run, skip_empty=True) | "Announce" >> beam.Map(announce)
-    return count | "IfWork" >> beam.FlatMap(_if_work)
+    return count | "IfWork" >> beam.FlatMap(_if_work, AsSingleton(quiet))
 
 
 def photos_to_do(result: Any) -> int | None:
@@ -44,7 +44,8 @@ def _begin_if_quiet(context: Any, count: int, sample_sources: list[str]) -> bool
     return not count
 
 
-def _if_work(count: int) -> Iterator[int]:
+def _if_work(count: int, quiet: bool) -> Iterator[int]:
+    """Waiting for `quiet` lets no count out, and so rents no GPU, if the guard stops the run."""
     Metrics.counter("dctshield", _TO_DO).inc(count)
-    if count:
+    if not quiet:
         yield count

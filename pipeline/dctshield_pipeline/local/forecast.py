@@ -15,57 +15,70 @@ from dctshield_transforms import ReadManifests, Run
 from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.planning.context import open_output
 from dctshield_transforms.archive.planning.decisions import REASONS
+from dctshield_transforms.archive.planning.guard import OVERDUE
 from dctshield_transforms.archive.planning.plan import Plan
 from dctshield_transforms.archive.results import SumRows
-from dctshield_transforms.archive.totals import Totals
+from dctshield_transforms.archive.totals import EFFECTS
 from dctshield_transforms.manifests import check_input
+
+_TO_SOLVE = ("to solve", "")
 
 
 def forecast(run: Run, options: PipelineOptions) -> dict[str, Any]:
     """Counts and cost, worked out on this machine whichever runner the options name."""
     check_input(run.manifests)
-    work, settled = _totals(
-        run, options if launch.is_local(options) else launch.pipeline_options([])
-    )
+    counts = _counts(run, options if launch.is_local(options) else launch.pipeline_options([]))
+    work, settled, facts = counts["work"], counts["settled"], counts["facts"]
     reasons = {reason: work.reasons[reason] for reason in REASONS}
-    to_do = sum(reasons.values())
-    to_solve = to_do - reasons["moved"]
+    to_do, to_solve = sum(reasons.values()), facts.get(_TO_SOLVE, 0)
+    work.sums["removed"] += facts.get(OVERDUE, 0)
     speed = _speed(run)
     hours = to_solve * speed["seconds_per_photo"] / 3600 if speed else None if to_solve else 0.0
     known = settled.as_json()
     return {
         "rows": work.statuses.total() + known["rows"],
         "to_do": to_do,
+        "to_solve": to_solve,
+        **{effect: work.sums[effect] for effect in EFFECTS},
         "new": reasons["new"],
         "changed": reasons["changed"],
         "reasons": reasons,
         "duplicates": work.reasons["duplicate"],
         **{key: known[key] for key in ("unchanged", "weak", "failed", "skipped", "deferred")},
-        "outdated": known["outdated"],
+        **{key: known[key] for key in ("outdated", "paused")},
         "failures": known["failures"],
         "estimated_gpu_hours": hours,
         "speed": speed,
     }
 
 
-def _totals(run: Run, options: PipelineOptions) -> list[Totals]:
-    """Of the rows that need work, and of the others."""
+def _counts(run: Run, options: PipelineOptions) -> dict[str, Any]:
+    """The totals of the rows that need `work` and of those `settled`, and planning's `facts`."""
     with tempfile.TemporaryDirectory(prefix="dctshield-") as folder:
-        files = [Path(folder, "Work"), Path(folder, "Settled")]
 
         def build(pipeline: beam.Pipeline) -> None:
             plan = pipeline | ReadManifests(run.manifests) | Plan(run)
-            work = plan["work"] | beam.FlatMap(lambda task: task.results())
-            for rows, file in zip((work, plan["settled"]), files, strict=True):
-                total = rows | f"Total{file.name}" >> beam.CombineGlobally(SumRows())
-                _ = total | f"Keep{file.name}" >> beam.Map(_keep, file)
+            solves = plan["work"] | beam.Map(lambda task: (_TO_SOLVE, int(task.needs_solve)))
+            facts = (plan["facts"], solves) | beam.Flatten() | beam.CombinePerKey(sum)
+            work = plan["work"] | beam.FlatMap(_expected_rows)
+            counts = {
+                "work": work | "TotalWork" >> beam.CombineGlobally(SumRows()),
+                "settled": plan["settled"] | "TotalSettled" >> beam.CombineGlobally(SumRows()),
+                "facts": facts | beam.combiners.ToDict(),
+            }
+            for name, count in counts.items():
+                _ = count | f"Keep {name}" >> beam.Map(_keep, Path(folder, name))
 
         launch.run_locally(build, options)
-        return [pickle.loads(file.read_bytes()) for file in files]
+        return {file.name: pickle.loads(file.read_bytes()) for file in Path(folder).iterdir()}
 
 
-def _keep(totals: Any, file: Path) -> None:
-    file.write_bytes(pickle.dumps(totals))
+def _expected_rows(task: Any) -> list[Any]:
+    return task.results(task.row()._replace(effect=task.effect))
+
+
+def _keep(count: Any, file: Path) -> None:
+    file.write_bytes(pickle.dumps(count))
 
 
 def _speed(run: Run) -> dict[str, Any] | None:

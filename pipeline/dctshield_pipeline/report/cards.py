@@ -52,7 +52,7 @@ class CardMaker:
         card = Card(row)
         try:
             # The output comes first: a photo that was taken down must not be shown either.
-            stored = self._output.uri(row.output_path or "")
+            stored = self._output.uri(self._output.path_of_row(row))
             after = _load("protected file", self._output.store, stored, row.output_sha256, row)
             before = _load("source", self._sources, row.source_uri or "", row.source_sha256, row)
             _add_comparisons(card, before, after)

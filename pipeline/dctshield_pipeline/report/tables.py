@@ -38,7 +38,7 @@ def archive_batches(output: Output) -> Iterator[pa.RecordBatch]:
         # A folded shard is one table, which need not pass through Python row by row.
         folded = shard in tables and shard not in unfolded
         data = output.read(f"current/{tables[shard]}") if folded else None
-        yield from _batches(data or to_parquet(ledger.read(shard).values()))
+        yield from _batches(data or to_parquet(r.as_row() for r in ledger.read(shard).values()))
 
 
 def _batches(data: bytes) -> Iterator[pa.RecordBatch]:

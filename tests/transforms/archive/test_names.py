@@ -1,12 +1,20 @@
 import itertools
 import posixpath
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.names import key_of, output_name, path_of, source_key
+from dctshield_transforms.archive.names import (
+    fault_of,
+    format_of,
+    key_of,
+    output_name,
+    path_of,
+    source_key,
+)
 
 FORMATS = ("jpeg", "png")
 PIECES = ["a", ".jpg", ".JPG", ".jpeg", ".png", ".x", ".", "/", "_outside", "\\", "é" * 130, "\n"]
@@ -25,8 +33,8 @@ sources = st.builds(lambda place, name: locations.canonical(place + name), place
         ("/in/é #1 [x]%.heic", "é #1 [x]%.heic.jpg", "é #1 [x]%.heic.png"),
         ("/in/v1.2.jpg", "v1.2.jpg", "v1.2.jpg.png"),
         ("/in/a", "a~ca978112ca1bbdca.jpg", "a~ca978112ca1bbdca.png"),
-        ("/input/a.jpg", "_outside/file/input/a.jpg", "_outside/file/input/a.jpg.png"),
-        ("gs://b/a.jpg", "_outside/gs/b/a.jpg", "_outside/gs/b/a.jpg.png"),
+        ("/input/a.jpg", "_outside/7562904ca18aaabb/a.jpg", "_outside/7562904ca18aaabb/a.jpg.png"),
+        ("gs://b/a.jpg", "_outside/aef4779e3de60b36/a.jpg", "_outside/aef4779e3de60b36/a.jpg.png"),
     ],
 )
 def test_names_that_archives_depend_on(source, jpeg, png):
@@ -34,11 +42,17 @@ def test_names_that_archives_depend_on(source, jpeg, png):
 
 
 def assert_apart(uris, root):
+    keys = {source_key(uri, root) for uri in uris}
+    assert len(keys) == len(set(uris))
+    assert_keys_apart(keys)
+
+
+def assert_keys_apart(keys):
     owners = {}
-    for uri, kind in itertools.product(uris, FORMATS):
-        path = output_name(uri, root, kind)
-        assert owners.setdefault(path, uri) == uri
-        assert key_of(path) == source_key(uri, root)
+    for key, kind in itertools.product(keys, FORMATS):
+        path = path_of(key, kind)
+        assert owners.setdefault(path, key) == key
+        assert (key_of(path), format_of(path)) == (key, kind)
         assert posixpath.normpath(f"/out/{path}") == f"/out/{path}"
         assert len(path.encode()) <= 720
         assert all(len(part.encode()) <= 255 for part in path.split("/"))
@@ -66,3 +80,32 @@ def test_deep_paths_fit_a_bucket_key():
     uris = ["/in/" + "folder/" * 200 + end for end in ("a.jpg", "b/a.jpg")]
     assert_apart(uris, "/in")
     assert path_of(source_key(uris[0], "/in"), "jpeg").endswith("/a.jpg")
+
+
+@given(sources)
+def test_a_name_shows_no_place_outside_the_root(uri):
+    key = source_key(uri, "gs://another/root")
+    assert re.fullmatch(r"_outside/[0-9a-f]{16}/[^/]+", key)
+
+
+given_names = st.builds(str.__add__, names | st.text(max_size=4), st.sampled_from(PIECES[:6]))
+
+
+@given(st.lists(given_names, max_size=12), st.lists(sources, max_size=6))
+def test_given_names_never_collide_escape_or_lie(given, uris):
+    keys = [name for name in given if not fault_of(name)]
+    assert_keys_apart([*keys, *(source_key(uri, "gs://b/root") for uri in uris)])
+    for key in keys:
+        assert path_of(key, format_of(key)) == key
+
+
+@pytest.mark.parametrize(
+    "name", ["../a.jpg", "/a.jpg", "a//b.jpg", "a\\b.jpg", "a.png.jpg", "a.jpg/b.jpg", "7", "a.tif"]
+)
+def test_given_names_that_are_refused(name):
+    assert fault_of(name)
+
+
+@pytest.mark.parametrize("name", ["A006.jpg", "2024/é 1.5.JPEG", "logo.png"])
+def test_given_names_that_are_taken(name):
+    assert fault_of(name) is None

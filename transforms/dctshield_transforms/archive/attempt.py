@@ -1,32 +1,34 @@
-"""One photo's way through a worker: fetch, reuse or protect, store, record.
-
-A file is written before the stale ones are deleted, and both before the record. Whenever the
-process dies, the next run finds either a record whose file is in place, or work still to do.
-"""
+"""One photo's way through a worker. It fetches, decodes and solves only as far as it must."""
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable
+from typing import Any
 
 from dctshield import PhotoError, Protected
-from dctshield.photos import is_marked
-from dctshield_transforms.archive import faults, names
-from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import IMAGES, WEAK
-from dctshield_transforms.archive.planning.decisions import Task, is_outdated, same_settings
-from dctshield_transforms.archive.rows import ResultRow, now
+from dctshield.photos import Photo
+from dctshield.photos.marker import with_new_metadata
+from dctshield_transforms.archive import changes, faults, names, pictures, schema_1
+from dctshield_transforms.archive.planning import decisions, settling
+from dctshield_transforms.archive.planning.decisions import Decision, Need, decide, same_picture
+from dctshield_transforms.archive.planning.tasks import Task
+from dctshield_transforms.archive.publishing import Publisher
+from dctshield_transforms.archive.records import Failure, File, Record
+from dctshield_transforms.archive.rows import REWORKED, ResultRow
+from dctshield_transforms.archive.takedowns import SKIPPED
+from dctshield_transforms.archive.withdrawal import sha256
 from dctshield_transforms.archive.worker import Worker
 from dctshield_transforms.manifests import has_photo_suffix
 from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.storage import StorageError
 
+_STAYS = "; the published file stays"
+_MASK_COLUMNS = ("mask_uri", "mask_version", "mask_sha256")
 
-def attempt(task: Task, worker: Worker) -> Task:
-    """The task with its final row. Raises only for a fault that would hit every photo."""
-    row = task.row
+
+def attempt(task: Task, worker: Worker) -> list[ResultRow]:
+    """The task's results rows. Raises only for a fault that would hit every photo."""
+    row = task.row()
     worker.reporter.started()
     try:
         row = _Attempt(task, worker).outcome()
@@ -34,185 +36,249 @@ def attempt(task: Task, worker: Worker) -> Task:
         raise faults.RunError(f"cannot keep the state of the run: {error}") from None
     finally:
         worker.reporter.finished(row.status == "failed")
-    return task.with_row(row)
+    return task.results(row)
 
 
 class _Attempt:
     def __init__(self, task: Task, worker: Worker) -> None:
-        self._task, self._worker = task, worker
-        self._run, self._output = worker.context.run, worker.context.output
-        self._ledger = Ledger(self._output)
-        self._row, self._earlier = task.row, task.earlier or ResultRow()
-        # The same in a retried bundle and in an overlapping run, and never after a later record.
-        row = task.row
-        self._work = (
-            f"{row.source_uri} {row.source_version} {row.mask_version} {row.recipe_hash} "
-            f"{row.target_sha256} {row.limits} {self._earlier.recorded_at}"
-        )
+        self._planned = task
+        #: Its source gains digests as more of it is read.
+        self._task = task
+        self._worker, self._context, self._run = worker, worker.context, worker.context.run
+        self._publisher = Publisher(task, worker)
+        self._earlier = task.earlier.record
+        #: Columns of the results row that the record does not hold.
+        self._columns: dict[str, Any] = {}
 
     def outcome(self) -> ResultRow:
-        if done := self._ledger.recorded(self._row, self._work):
-            ours = done.computed_in == self._run.id
-            return done if ours else self._row.repeating(done)._replace(reason="refreshed")
+        if done := self._publisher.finished():
+            return self._row(done)
         if self._run.out_of_time:
-            return self._row
+            return self._task.row()
         try:
-            with self._worker.downloads.hold(self._row.source_bytes or 0):
-                return self._fetch_and_protect()
+            with self._worker.downloads.hold(self._task.source.source_bytes or 0):
+                return self._row(self._least_work())
         except PhotoError as error:
             return self._failed(error)
 
-    def _fetch_and_protect(self) -> ResultRow:
+    def _least_work(self) -> Record:
+        self._publisher.refuse_to_replace_others_files()
+        if not self._task.needs_solve and (record := self._reused([self._earlier])):
+            return record
         data, mask = self._fetch()
-        self._refuse_to_replace_others_files()
-        for known in (self._earlier, *self._task.twins):
-            if known.source_sha256 == self._row.source_sha256 and (row := self._reused(known)):
-                return row
-        self._refuse_to_take_another_sources_name()
-        result = self._worker.protector.protect(data, mask, self._row.preset, self._row.name or "")
-        return self._published(result)
+        if record := self._reused([self._earlier]):
+            return record
+        with self._worker.protector.decoded(data, mask, self._task.making.preset) as photo:
+            assert photo.fingerprint
+            picture, rendering = photo.fingerprint
+            self._learn(picture_sha256=picture, rendering_sha256=rendering)
+            with pictures.lock_of(picture):
+                return self._from_picture(photo, picture)
+
+    def _from_picture(self, photo: Photo, picture: str) -> Record:
+        self._recognise_without_fingerprint(photo)
+        self._publisher.refuse_to_take_anothers_name(self._task.source)
+        if record := self._taken_down() or self._reused([self._earlier], photo):
+            return record
+        others = [*self._task.lookalikes, *self._publisher.pictures.records(picture)]
+        if record := self._kept_like(others, photo):
+            return record
+        if record := self._reused((other._replace(failure=None) for other in others), photo):
+            return record
+        task = self._task
+        try:
+            result = photo.earlier or self._worker.protector.solve(
+                photo, task.making.preset, task.name
+            )
+        except PhotoError as error:
+            failure = Failure("failed", error.kind, self._run.redact(error.message) + _STAYS)
+            if error.kind not in faults.TRANSIENT and (record := self._kept(photo, failure)):
+                return record
+            raise
+        return self._taken_down() or self._solved(photo, result)
 
     def _fetch(self) -> tuple[bytes, bytes | None]:
         store, limit = self._run.source_store, self._run.settings.max_bytes
         try:
-            data, entry = store.fetch(self._task.source, limit)
+            data, entry = store.fetch(self._task.location, limit)
         except StorageError as error:
             if error.kind != "too_large":
                 self._worker.probes.read_failed(error)
             raise unread(error) from None
         self._worker.probes.was_read()
-        self._row = self._row._replace(
-            source_version=entry.version, source_bytes=len(data), source_sha256=_sha256(data)
+        self._learn(
+            source_version=entry.version, source_bytes=len(data), source_sha256=sha256(data)
         )
-        if not self._task.mask:
+        if not self._task.mask_location:
             return data, None
         try:
-            mask, entry = store.fetch(self._task.mask, limit)
+            mask, entry = store.fetch(self._task.mask_location, limit)
         except StorageError as error:
             raise unread(error, mask=True) from None
-        self._row = self._row._replace(mask_version=entry.version, mask_sha256=_sha256(mask))
+        self._learn(mask_version=entry.version, mask_sha256=sha256(mask))
         return data, mask
 
-    def _refuse_to_replace_others_files(self) -> None:
-        for path in self._task.files:
-            uri = self._output.uri(path)
-            if os.path.realpath(uri) == os.path.realpath(self._task.source):
-                raise PhotoError("inside_output", f"{uri} is the source itself")
-            if uri != self._earlier.output_uri:
-                data = self._read_output(uri)
-                if data and not is_marked(data) and _sha256(data) != self._earlier.output_sha256:
-                    message = f"{uri} is in the way, and dctshield did not write it; move it"
-                    raise PhotoError("output_exists", message)
+    def _learn(self, **columns: str | int | None) -> None:
+        self._task = self._task._replace(source=self._task.source._replace(**columns))  # type: ignore[arg-type]
 
-    def _refuse_to_take_another_sources_name(self) -> None:
-        other = self._earlier.source_uri
-        if not (self._earlier.output_path and other and other != self._row.source_uri):
+    def _recognise_without_fingerprint(self, photo: Photo) -> None:
+        earlier = self._earlier
+        if not (earlier and earlier.file) or earlier.source.rendering_sha256:
             return
-        with contextlib.suppress(StorageError):
-            if self._earlier.source_sha256 != self._row.source_sha256:
-                self._run.source_store.file_info(other)
-                message = f"{other} has this output name already; use one --source-root for both"
-                raise PhotoError("name_taken", message)
+        data = (
+            None if same_picture(self._task.source, earlier) else self._publisher.file_of(earlier)
+        )
+        if data and schema_1.was_made_from(photo, data, earlier.file.psnr):
+            source = earlier.source._replace(rendering_sha256=self._task.source.rendering_sha256)
+            self._earlier = earlier._replace(source=source)
+            self._publisher.recognise(self._earlier)
 
-    def _reused(self, known: ResultRow) -> ResultRow | None:
-        """The row of a photo whose bytes were protected before, if that file is still whole."""
-        row = self._row
-        if known.error_kind == faults.TAKEN_DOWN:
-            return row.skipped_like(known)
-        if not (known.output_path and known.output_uri and same_settings(row, known)):
+    def _taken_down(self) -> Record | None:
+        """Asked before and after a solve, since a takedown may come at any time."""
+        takedowns, source = self._worker.takedowns(), self._task.source
+        if not takedowns.holds(self._task.name, source):
             return None
-        outdated = is_outdated(row, known)
-        if known.mask_sha256 != row.mask_sha256 or (outdated and self._run.options.reprotect):
-            return None
-        kind = "png" if known.output_path.lower().endswith(".png") else "jpeg"
-        path = self._path(known.status == "weak", kind)
-        for uri in dict.fromkeys([self._output.uri(known.output_path), known.output_uri]):
-            data = self._read_output(uri)
-            if data and _sha256(data) == known.output_sha256:
-                if uri != self._output.uri(path):
-                    self._write(path, data, kind)
-                kept = self._settled(row.repeating(known)._replace(status=known.status), path)
-                return row.repeating(kept)._replace(reason="refreshed", outdated=outdated)
+        alike = (t for t in takedowns.without_picture() if t.source_sha256 == source.source_sha256)
+        takedowns.learn(dict.fromkeys(alike, source.picture_sha256 or ""))
+        return self._publisher.publish(self._record(failure=SKIPPED), None)
+
+    def _reused(self, known: Iterable[Record | None], photo: Photo | None = None) -> Record | None:
+        """Publish the first of these records' files that will do, with no solve."""
+        most = Need.METADATA if photo else Need.RECORD
+        for record in known:
+            if not (record and record.file) or self._decide(record, True).need > most:
+                continue
+            data = self._publisher.file_of(record)
+            decision = self._decide(record, data is not None)
+            if decision.need > most:
+                continue
+            if record is self._earlier:
+                return self._republished(record, data, decision, photo)
+            if photo and data:
+                kept = self._kept_from_weak(photo, record.file) if decision.weak else None
+                return kept or self._republished(record, data, decision, photo)
         return None
 
-    def _published(self, result: Protected) -> ResultRow:
-        path = self._path(result.weak, result.format)
-        self._write(path, result.data, result.format)
-        figures = ("width", "height", "steps", "latent_ratio", "psnr", "ssim", "seconds", "copied")
-        row = self._row._replace(
-            status="weak" if result.weak else "protected",
-            output_bytes=len(result.data),
-            output_sha256=_sha256(result.data),
-            device=result.device or None,
-            computed_in=self._run.id,
-            **{figure: getattr(result, figure) for figure in figures},
+    def _decide(self, record: Record, whole: bool) -> Decision:
+        return decide(self._task, record, whole, self._context)
+
+    def _republished(
+        self, known: Record, data: bytes | None, decision: Decision, photo: Photo | None
+    ) -> Record:
+        assert known.file
+        self._publisher.refuse_to_take_anothers_name(self._task.source)
+        change, file = changes.between(known.making, self._task.making), known.file
+        adopted = list(change.floors) if decision.weak == change.is_weak(file) else []
+        if photo:
+            adopted.append("metadata")
+            if data:
+                data = with_new_metadata(data, photo)
+                file = file._replace(output_bytes=len(data), output_sha256=sha256(data))
+        file = file._replace(status="weak" if decision.weak else "protected")
+        if file.status != known.file.status:
+            reason = "floor"
+        elif file.output_sha256 != known.file.output_sha256:
+            reason = "metadata"
+        else:
+            reason = "renamed" if self._earlier and self._earlier.name != self._task.name else None
+        source = known.source._replace(
+            **{column: value for column, value in self._task.source._asdict().items() if value}
         )
-        return self._settled(row, path)
+        if not decisions.same_mask(self._task.source, known):  # The file is still the old mask's.
+            source = source._replace(
+                **{column: getattr(known.source, column) for column in _MASK_COLUMNS}
+            )
+        record = self._record(file=file, failure=decision.failure)._replace(
+            source=source, making=change.adopting(adopted), reason=reason or "refreshed"
+        )
+        self._columns["outdated"] = decision.outdated and not decision.failure
+        return self._publisher.publish(record, data, known)
+
+    def _solved(self, photo: Photo, result: Protected) -> Record:
+        figures = {c: getattr(result, c) for c in File._fields if hasattr(result, c)}
+        file = File(
+            status="weak" if result.weak else "protected",
+            output_path=names.path_of(self._task.name, result.format),
+            output_bytes=len(result.data),
+            output_sha256=sha256(result.data),
+            computed_in=self._run.id,
+            **figures | {"device": result.device or None},
+        )
+        if result.weak and (record := self._kept_from_weak(photo, file)):
+            self._columns |= {"steps": file.steps, "seconds": file.seconds, "device": file.device}
+            return record
+        return self._publisher.publish(self._record(file=file), result.data)
+
+    def _kept_from_weak(self, photo: Photo, weak: File) -> Record | None:
+        message = f"the new attempt is weak, at latent_ratio {weak.latent_ratio:.3f}"
+        return self._kept(photo, Failure("weak", "weak", message + _STAYS))
+
+    def _kept_like(self, others: Iterable[Record], photo: Photo) -> Record | None:
+        """Spare a solve that has just been of no use to a copy of this photo."""
+        for other in () if self._run.options.retry_failed else others:
+            tried = other.failure and other.failure.attempt_hash == self._planned.solve_hash
+            if other.failure and tried and same_picture(self._task.source, other):
+                return self._kept(photo, other.failure)
+        return None
+
+    def _kept(self, photo: Photo, failure: Failure) -> Record | None:
+        """Leave the published file in place after a solve that gave no better one, if it may."""
+        earlier = self._earlier
+        if not (earlier and earlier.is_published and same_picture(self._task.source, earlier)):
+            return None
+        data, decision = self._publisher.file_of(earlier), self._decide(earlier, True)
+        if not data or (decision.weak and failure.status == "weak"):
+            return None
+        failure = failure._replace(attempt_hash=self._planned.solve_hash, attempts=1)
+        record = self._republished(
+            earlier, data, Decision(Need.METADATA, "", failure=failure), photo
+        )
+        return record._replace(reason=self._task.reason)
 
     def _failed(self, error: PhotoError) -> ResultRow:
-        row, earlier = self._row.failed(error.kind, self._run.redact(error.message)), self._earlier
-        unknown = self._task.scanned and not has_photo_suffix(row.source_uri or "")
-        if error.kind == "not_an_image" and unknown:
-            row = row._replace(status="skipped")
-        if row.source_sha256:
-            same_source = row.source_sha256 == earlier.source_sha256
-        else:
-            same_source = row.source_version == earlier.source_version
-        # A mistake in the settings or a broken mask must not unpublish a photo that is protected.
-        if error.kind in faults.PASSING or (earlier.output_path and same_source):
-            return row
+        failure, earlier, source = self._failure(error), self._earlier, self._task.source
+        changed = bool(earlier and earlier.file and not same_picture(source, earlier))
+        if error.kind in faults.TRANSIENT:
+            # A picture that is known to be stale does not stay public through the long pauses.
+            if not (failure.retry_after and changed and source.rendering_sha256):
+                return self._task.row(failure)
+        elif earlier and earlier.file and (not changed or self._is_a_limits_fault(error, earlier)):
+            # A mistake in the options or a broken mask must not unpublish a photo.
+            kept = earlier._replace(failure=failure, reason=self._task.reason, effect=None)
+            return self._row(self._publisher.record(kept))
         try:
-            self._refuse_to_replace_others_files()
-            self._refuse_to_take_another_sources_name()
-            return self._settled(row._replace(computed_in=self._run.id), None)
+            self._publisher.refuse_to_replace_others_files()
+            self._publisher.refuse_to_take_anothers_name(source)
+            return self._row(self._publisher.publish(self._record(failure=failure), None))
         except PhotoError as obstacle:
-            return row.failed(obstacle.kind, obstacle.message)
+            return self._task.row(self._failure(obstacle))
 
-    def _settled(self, row: ResultRow, path: str | None) -> ResultRow:
-        """Leave `path` as this photo's only file, and record the row."""
-        for stale in {*self._task.files, self._earlier.output_path} - {path}:
-            if stale:
-                with self._writing(stale):
-                    self._output.delete(stale)
-        version = uri = None
-        if path:
-            uri = self._output.uri(path)
-            with self._writing(path):
-                entry = self._output.store.file_info(uri)
-            # If another run has replaced the file meanwhile, the next one will look at it.
-            version = entry.version if entry.size == row.output_bytes else None
-        row = row._replace(
-            output_uri=uri,
-            output_path=path,
-            output_version=version,
-            recorded_at=now(after=self._earlier.recorded_at),
+    def _is_a_limits_fault(self, error: PhotoError, earlier: Record) -> bool:
+        """Whether a source that may be unchanged could not be looked at, for a limit's sake."""
+        lowered = error.kind == "too_large" and self._task.making.limits != earlier.making.limits
+        return lowered or error.kind == "decoder_timeout"
+
+    def _failure(self, error: PhotoError) -> Failure:
+        task, last = self._planned, self._earlier and self._earlier.failure
+        again = last.attempts if last and last.attempt_hash == task.attempt_hash else 0
+        attempts = (again or 0) + 1
+        unknown = task.scanned and not has_photo_suffix(task.source.source_uri)
+        return Failure(
+            status="skipped" if error.kind == "not_an_image" and unknown else "failed",
+            error_kind=error.kind,
+            error=self._run.redact(error.message),
+            attempt_hash=task.attempt_hash,
+            attempts=attempts,
+            retry_after=decisions.retry_after(attempts) if error.kind in faults.TRANSIENT else None,
         )
-        self._ledger.record(row, self._work)
-        return row
 
-    def _path(self, weak: bool, kind: str) -> str:
-        return f"{WEAK if weak else IMAGES}/{names.path_of(self._row.name or '', kind)}"
+    def _record(self, file: File | None = None, failure: Failure | None = None) -> Record:
+        task = self._task
+        return Record(task.name, task.listing, task.source, task.making, file, failure, task.reason)
 
-    def _read_output(self, uri: str) -> bytes | None:
-        try:
-            return self._output.store.read(uri)
-        except StorageError as error:
-            if error.kind == "missing" or not self._output.path_of(uri):
-                return None
-            raise PhotoError("unwritable", str(error)) from None
-
-    def _write(self, path: str, data: bytes, kind: str) -> None:
-        with self._writing(path):
-            self._output.write(path, data, f"image/{kind}")
-
-    @contextlib.contextmanager
-    def _writing(self, path: str) -> Iterator[None]:
-        try:
-            yield
-        except StorageError as error:
-            self._worker.probes.write_failed(error, path)
-            raise PhotoError("unwritable", str(error)) from None
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+    def _row(self, record: Record) -> ResultRow:
+        row = settling.repeated(self._task, record)._replace(**self._columns)
+        if not row.output_path or row.reason in REWORKED or row.computed_in == self._run.id:
+            return row
+        status = "unchanged" if row.status == "protected" else row.status
+        return row._replace(status=status, reason="refreshed")

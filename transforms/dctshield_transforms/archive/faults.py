@@ -1,4 +1,4 @@
-"""Which failures pass, which last, and which end the run."""
+"""Which failures are transient, which are permanent, and which end the run."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ class RunError(RuntimeError):
     """The run cannot go on: its output, its sources or its worker fail for every photo."""
 
 
-#: Failures that say nothing against the photo itself. The next run tries again, and an earlier
-#: output stays. Every other kind lasts until the source, the mask or the settings change.
-PASSING = UNREACHABLE | {
+#: Failures that say nothing against the photo itself. Later runs try again, and an earlier output
+#: stays. Any other kind is permanent: it stands until the source, the mask or the settings change.
+TRANSIENT = UNREACHABLE | {
     "conflict",
     "inside_output",
     "internal",
@@ -26,5 +26,5 @@ PASSING = UNREACHABLE | {
 #: The `error_kind` of a photo that is skipped because a takedown list named it.
 TAKEN_DOWN = "taken_down"
 
-#: Lasting failures that are tried again when a limit changes.
+#: Permanent failures that are tried again when a limit changes.
 OVER_A_LIMIT = frozenset({"too_large", "decoder_timeout"})

@@ -12,12 +12,13 @@ from apache_beam.pvalue import AsSingleton
 from apache_beam.transforms.window import GlobalWindows
 
 from dctshield import SettingsError
+from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.attempt import attempt
 from dctshield_transforms.archive.planning.context import Context
-from dctshield_transforms.archive.planning.decisions import Task
 from dctshield_transforms.archive.planning.plan import Plan
 from dctshield_transforms.archive.rows import STATUSES, ResultRow
 from dctshield_transforms.archive.run import Run
+from dctshield_transforms.archive.totals import was_solved
 from dctshield_transforms.archive.worker import Worker
 from dctshield_transforms.runtime import progress
 from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
@@ -94,16 +95,18 @@ class _Attempt(OverlappingDoFn):
             self._run, self.protector = context.run, self._worker.protector
         yield from self.finished()
         if context.run.out_of_time:
-            yield from task.results()
+            yield from task.results(task.row())
         else:
             self.submit(functools.partial(attempt, task, self._worker))
 
-    def outputs(self, task: Task, _: list[Any]) -> Iterator[Any]:
-        if task.row.computed_in == self._run.id and task.row.steps:
-            record_solve(task.row.seconds or 0, task.row.steps)
-        return map(GlobalWindows.windowed_value, task.results())
+    def outputs(self, rows: list[ResultRow], _: list[Any]) -> Iterator[Any]:
+        if was_solved(rows[0]):
+            record_solve(rows[0].seconds or 0, rows[0].steps or 0)
+        return map(GlobalWindows.windowed_value, rows)
 
     def on_fault(self, fault: BaseException) -> None:
+        if self._worker:
+            run_files.mark_broken(self._worker.context.output, self._run, fault)
         super().on_fault(fault)
         if self._run.launched_locally:
             # A local runner retries no bundle, so nothing is gained by finishing the others.

@@ -1,24 +1,34 @@
 """What is known of each photo across runs: the tables in `current/` and the records in `state/`.
 
 Photos are spread over shards by name. A fold writes a shard's new table under a new name, and only
-then deletes the tables and records that it read. So no crash and no overlapping run loses a row;
-at worst a shard has two tables for a while, and the row recorded last wins.
+then deletes the tables and records that it read. So no crash and no overlapping run loses a record;
+at worst a shard has two tables for a while, and the later record wins.
 """
 
 from __future__ import annotations
 
 import hashlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from dctshield_transforms import locations
-from dctshield_transforms.archive.faults import RunError
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dctshield_transforms.archive import faults, schema_1
 from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import ResultRow, from_parquet, from_stored, to_parquet
+from dctshield_transforms.archive.records import Failure, Listing, Record, part_of
+from dctshield_transforms.archive.rows import (
+    SCHEMA,
+    ResultRow,
+    from_parquet,
+    from_stored,
+    now,
+    to_parquet,
+)
 from dctshield_transforms.archive.run import new_id
+from dctshield_transforms.storage import StorageError
 from dctshield_transforms.storage.threads import thread_map
 
-Rows = dict[str, ResultRow]
+Records = dict[str, Record]
 
 # Part of the stored format.
 _SHARDS = 32
@@ -29,126 +39,155 @@ def shard_of(name: str) -> str:
     return f"{hashlib.sha256(name.encode()).digest()[0] % _SHARDS:02}"
 
 
+def read_table(output: Output, path: str) -> list[ResultRow] | None:
+    """The rows of one of the output's Parquet files, or None if it is not there."""
+    data = output.read(path)
+    try:
+        return None if data is None else list(from_parquet(data))
+    except (pa.ArrowException, OSError, LookupError):
+        raise output.damaged(path) from None
+
+
 class Ledger:
-    """One row a photo, by name."""
+    """One record a photo, by name."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
 
     def shards(self) -> list[str]:
-        """The shards that hold a row."""
+        """The shards that hold a record."""
         unfolded = self.unfolded_shards()
         return sorted({*unfolded, *(table[:2] for table in self._tables())})
 
     def unfolded_shards(self) -> list[str]:
-        """The shards that have records, or several tables."""
+        """The shards that have files in `state/`, or several tables."""
         tables = [table[:2] for table in self._tables()]
         doubled = {shard for shard in tables if tables.count(shard) > 1}
         folders = filter(str.isdigit, self._output.names_in("state"))
-        return sorted(doubled.union(shard for shard in folders if any(self._records(shard))))
+        return sorted(doubled.union(shard for shard in folders if any(self._state_files(shard))))
+
+    def old_shards(self) -> list[str]:
+        """The shards whose table lacks a column. Readers of `current/` need the same in all."""
+        tables = self._tables()
+        old = thread_map(self._lacks_a_column, tables)
+        return [table[:2] for table, lacks in zip(tables, old, strict=True) if lacks]
+
+    def records(self) -> Iterator[Record]:
+        """Every record, with one shard in memory at a time, and its file located as it is today."""
+        for shard in self.shards():
+            yield from (record.located(self._output) for record in self.read(shard).values())
 
     def rows(self) -> Iterator[ResultRow]:
-        """Every row, with one shard in memory at a time, and its `output_uri` as it is today."""
-        for shard in self.shards():
-            for row in self.read(shard).values():
-                yield row._replace(output_uri=row.output_path and self._output.uri(row.output_path))
+        return (record.as_row() for record in self.records())
 
-    def read(self, shard: str) -> Rows:
+    def read(self, shard: str) -> Records:
         return self._load(shard)[0]
 
-    def record(self, row: ResultRow, work: str) -> None:
+    def add(self, record: Record, work: str) -> None:
         """Make a finished photo durable. `work` names what was done to it, for `recorded`."""
-        self._output.write_json(
-            _record_path(row, work), {**row._asdict(), "extra": dict(row.extra)}
-        )
+        self._output.write_json(_state_path(record.name, work), record.as_row()._asdict())
 
-    def recorded(self, row: ResultRow, work: str) -> ResultRow | None:
+    def forget(self, record: Record) -> None:
+        self.add(Record(record.name, recorded_at=now(after=record.recorded_at)), "forget")
+
+    def recorded(self, name: str, work: str) -> Record | None:
         """The outcome of this same work, if another attempt has just finished it."""
-        return self._read_record(_record_path(row, work))
+        return self._read_state(_state_path(name, work))
 
-    def fold(self, shard: str, amend: Callable[[Rows], None] | None = None) -> None:
-        """Merge a shard into one table. `amend` may change its rows in place."""
+    def fold(self, shard: str, amend: Callable[[Records], None] | None = None) -> None:
+        """Merge a shard into one table. `amend` may change its records in place."""
         for _ in range(_ATTEMPTS):
-            rows, tables, records = self._load(shard)
-            before = dict(rows)
+            records, tables, state = self._load(shard)
+            before = dict(records)
             if amend:
-                amend(rows)
+                amend(records)
                 amend = None
-            if rows == before and not records and len(tables) <= 1:
+            records = {name: record.located(self._output) for name, record in records.items()}
+            merged = not state and len(tables) <= 1
+            if records == before and merged and not any(map(self._lacks_a_column, tables)):
                 return
-            if rows:
-                table = to_parquet(rows[name] for name in sorted(rows))
-                self._output.write(f"current/{shard}-{new_id()}.parquet", table)
-            for _ in thread_map(self._output.delete, tables + records):
-                pass
+            if records:
+                rows = (records[name].as_row() for name in sorted(records))
+                self._output.write(f"current/{shard}-{new_id()}.parquet", to_parquet(rows))
+            # The tables go first: one that outlived `state/` would bring forgotten names back.
+            for paths in ([f"current/{table}" for table in tables], state):
+                for _ in thread_map(self._output.delete, paths):
+                    pass
             if len(self._tables(shard)) <= 1:
                 return
-
-    def takedowns(self) -> Iterator[ResultRow]:
-        """The photos that must not be published again."""
-        for name in self._output.names_in("takedowns"):
-            if name.endswith(".parquet") and (data := self._output.read(f"takedowns/{name}")):
-                yield from from_parquet(data)
-
-    def add_takedowns(self, rows: Iterable[ResultRow]) -> None:
-        self._output.write(f"takedowns/{new_id()}.parquet", to_parquet(rows))
 
     def _tables(self, shard: str = "") -> list[str]:
         names = self._output.names_in("current")
         return [name for name in names if name.startswith(shard) and name.endswith(".parquet")]
 
-    def _records(self, shard: str) -> Iterator[str]:
+    def _lacks_a_column(self, table: str) -> bool:
+        try:
+            with self._output.store.open(self._output.uri(f"current/{table}")) as file:
+                return not set(SCHEMA.names) <= set(pq.read_schema(file).names)
+        except (StorageError, pa.ArrowException, OSError):
+            return True  # Folding it will tell whether it is gone, or damaged.
+
+    def _state_files(self, shard: str) -> Iterator[str]:
         for entry in self._output.store.files(self._output.uri(f"state/{shard}")):
             if entry.uri.endswith(".json"):
-                yield f"state/{shard}/{locations.name_of(entry.uri)}"
+                yield f"state/{shard}/{entry.uri.rpartition('/')[2]}"
 
-    def _read_record(self, path: str) -> ResultRow | None:
+    def _read_state(self, path: str) -> Record | None:
         values = self._output.read_json(path)
-        return from_stored(values) if values else None
+        return Record.from_row(from_stored(schema_1.mended(values))) if values else None
 
-    def _load(self, shard: str) -> tuple[Rows, list[str], list[str]]:
-        """A shard's rows, and the paths of the tables and records that they came from."""
-        paths = list(self._records(shard))
-        # Records first: one that another run's fold deletes meanwhile is in a table by then.
-        records = list(filter(None, thread_map(self._read_record, paths)))
+    def _load(self, shard: str) -> tuple[Records, list[str], list[str]]:
+        """A shard's records, and the tables and state files that they came from."""
+        state = list(self._state_files(shard))
+        # State first: a file that another run's fold deletes meanwhile is in a table by then.
+        recent = list(filter(None, thread_map(self._read_state, state)))
         for _ in range(_ATTEMPTS):
-            tables = [f"current/{name}" for name in self._tables(shard)]
-            files = list(filter(None, map(self._output.read, tables)))
-            if len(files) == len(tables):
-                return _latest(itertools.chain(*map(from_parquet, files), records)), tables, paths
-        raise RunError(f"{self._output.uri('current')}: cannot read the table of shard {shard}")
+            tables = self._tables(shard)
+            found = [read_table(self._output, f"current/{table}") for table in tables]
+            if None not in found:
+                folded = [Record.from_row(row) for rows in found for row in rows or ()]
+                return _latest(folded + recent), tables, state
+        raise faults.RunError(f"{self._output.uri('current')}: shard {shard} keeps changing")
 
 
-def _record_path(row: ResultRow, work: str) -> str:
-    digest = hashlib.sha256(f"{row.name}\0{work}".encode()).hexdigest()[:32]
-    return f"state/{shard_of(row.name or '')}/{digest}.json"
+def _state_path(name: str, work: str) -> str:
+    digest = hashlib.sha256(f"{name}\0{work}".encode()).hexdigest()[:32]
+    return f"state/{shard_of(name)}/{digest}.json"
 
 
-def _latest(rows: Iterable[ResultRow]) -> Rows:
-    latest: Rows = {}
-    for row in rows:
-        other = latest.get(row.name or "")
-        if other is None or (row.recorded_at or "") >= (other.recorded_at or ""):
-            latest[row.name or ""] = row
-    return latest
+def _latest(records: Iterable[Record]) -> Records:
+    latest = {r.name: r for r in sorted(records, key=lambda record: record.recorded_at or "")}
+    return {name: record for name, record in latest.items() if record.file or record.failure}
 
 
 def needs_noting(row: ResultRow) -> bool:
-    """Whether a results row has news for `current/` that no record in `state/` holds."""
-    if row.reason == "duplicate" or not row.name:
+    """Whether a results row tells `current/` something that no file in `state/` does."""
+    if row.reason in ("duplicate", "unchanged") or not row.name:
         return False
     return row.reason == "refreshed" or (row.status == "failed" and not row.recorded_at)
 
 
-def note(rows: Rows, news: Iterable[ResultRow]) -> None:
-    """Apply such rows. They never displace newer work, nor the row of a published file."""
-    for row in news:
+def note(records: Records, rows: Iterable[ResultRow]) -> None:
+    """Bring records up to date with the rows that need noting. No row displaces newer work."""
+    for row in rows:
         name = row.name or ""
-        known = rows.get(name)
+        known = records.get(name)
         if row.reason == "refreshed":
             if known and known.recorded_at == row.recorded_at:
-                rows[name] = row._replace(status=known.status, reason=known.reason)
-        elif known and known.output_path:
-            rows[name] = known._replace(error_kind=row.error_kind, error=row.error)
+                records[name] = refreshed(known, row)
         elif not (known and known.recorded_at):
-            rows[name] = row
+            records[name] = Record.from_row(row)
+        elif row.attempt_hash or not known.failure or known.failure.error_kind in faults.TRANSIENT:
+            # A source that is away for a night does not erase what an attempt has found out.
+            records[name] = known._replace(failure=part_of(row, Failure))
+
+
+def refreshed(record: Record, row: ResultRow) -> Record:
+    """A record with what can change while its photo does not."""
+    if record.file and row.error_kind:  # The row is of an attempt, and the record of its file.
+        return record
+    return record._replace(
+        listing=part_of(row, Listing),
+        source=record.source._replace(source_uri=row.source_uri or "", mask_uri=row.mask_uri),
+        failure=record.failure if row.error_kind else None,
+    )

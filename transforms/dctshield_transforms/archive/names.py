@@ -1,8 +1,8 @@
 """Where a source's protected file goes, below `images/` or `weak/`.
 
 A name is kept wherever it can be. One that could be taken for another source's output, or that a
-disk cannot hold, gets a tag: `~` and 16 hex digits of its own SHA-256. These paths are stored with
-every archive, so no release may change them.
+disk cannot hold, gets a tag: `~` and 16 hex digits of its own SHA-256. Sites link to these paths,
+so no release may change them.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ from dctshield_transforms.suffixes import PHOTO_SUFFIXES
 
 #: The folder for sources that lie outside the source root.
 OUTSIDE = "_outside"
+
+FORMATS = ("jpeg", "png")
 
 _SUFFIXES = {"jpeg": (".jpg", ".jpeg"), "png": (".png",)}
 _OUTPUT_SUFFIXES = (".jpg", ".jpeg", ".png")
@@ -34,19 +36,44 @@ def output_name(source_uri: str, source_root: str, format: str) -> str:  # noqa:
     return path_of(source_key(source_uri, source_root), format)
 
 
-def source_key(source_uri: str, source_root: str) -> str:
-    """Names a source within an output, whatever the format: its path under the root, if it can."""
-    top, path = [], locations.relative_to(source_uri, source_root)
-    if path is None:
-        scheme, _, path = locations.split(source_uri)
-        top = [OUTSIDE, scheme]
-        if scheme != locations.LOCAL:
-            path = source_uri.partition("://")[2]
+def source_key(source_uri: str, *roots: str) -> str:
+    """Names a source within an output, whatever the format: its path under the first root it is in.
+
+    Of a source in none, only the file's name is shown, since its place may be private.
+    """
+    paths = (locations.relative_to(source_uri, root) for root in roots)
+    if (path := next((path for path in paths if path is not None), None)) is None:
+        folder, _, name = source_uri.rpartition("/")
+        return f"{OUTSIDE}/{_digest(folder)}/{_file_name(name)}"
     *folders, name = path.split("/")
-    parts = [*top, *map(_folder_name, folders), _file_name(name)]
+    parts = [*map(_folder_name, folders), _file_name(name)]
     if _size("/".join(parts)) > _MAX_PATH_BYTES:
         parts = [OUTSIDE, "_long", _digest("/".join(parts)), parts[-1]]
     return "/".join(parts)
+
+
+def is_outside(key: str) -> bool:
+    """Whether a key is that of a source outside the root."""
+    return key.startswith(f"{OUTSIDE}/") and not key.startswith(f"{OUTSIDE}/_long/")
+
+
+def fault_of(given: str) -> str | None:
+    """Why a manifest's `output_name` cannot be a key, if it cannot.
+
+    It can be one if a source of that path would keep it, so it has the same guarantees.
+    """
+    if not given.lower().endswith(_OUTPUT_SUFFIXES):
+        return "must end in .jpg, .jpeg or .png"
+    if source_key(f"/root/{given}", "/root") != given:
+        return (
+            "must be a plain relative path with one photo suffix: no `..`, no empty or overlong "
+            f"part, control character or backslash, and no folder called {OUTSIDE} or like a photo"
+        )
+    return None
+
+
+def format_of(path: str) -> str:
+    return "png" if path.lower().endswith(_SUFFIXES["png"]) else "jpeg"
 
 
 def path_of(key: str, format: str) -> str:  # noqa: A002

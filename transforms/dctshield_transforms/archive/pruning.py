@@ -1,45 +1,92 @@
-"""Finding the outputs that should no longer be published, and removing them."""
+"""Finding the photos that should no longer be published, and removing them."""
 
 from __future__ import annotations
 
 import collections
 import functools
-import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from dctshield import SettingsError
 from dctshield_transforms import locations
 from dctshield_transforms.archive import names
-from dctshield_transforms.archive.faults import TAKEN_DOWN, RunError
-from dctshield_transforms.archive.ledger import Ledger, Rows, shard_of
-from dctshield_transforms.archive.output import IMAGES, WEAK, Output
-from dctshield_transforms.archive.rows import ResultRow, now
+from dctshield_transforms.archive.faults import RunError
+from dctshield_transforms.archive.ledger import Ledger, Records, shard_of
+from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.records import Record
+from dctshield_transforms.archive.rows import now
 from dctshield_transforms.archive.run import RunOptions
+from dctshield_transforms.archive.takedowns import Takedown, Takedowns
+from dctshield_transforms.archive.withdrawal import Sweep, is_gone, read_sources, withdraw
 from dctshield_transforms.storage import StorageError, Store
 from dctshield_transforms.storage.threads import thread_map
 
 
-def orphans(output: Output, sources: Store, *, all_gone: bool = False) -> list[ResultRow]:
-    """The rows whose source is gone. Raises `RunError` where that cannot be told for sure."""
+class Doomed(NamedTuple):
+    """What one `prune` would do."""
+
+    records: Sequence[Record]
+    takedowns: Sequence[Takedown] = ()
+    #: The entries of a takedown list that the output has never seen.
+    unknown: Sequence[str] = ()
+
+
+def orphans(output: Output, sources: Store, *, all_gone: bool = False) -> Doomed:
+    """The photos whose source is gone, and the second copies of the others.
+
+    Raises `RunError` where that cannot be told for sure.
+    """
     ledger = Ledger(output)
-    by_folder = collections.defaultdict(set)
-    for row in ledger.rows():
-        uri = row.source_uri or ""
-        # A web address that is stored without its signature would look gone.
+    by_folder: dict[str, set[str]] = collections.defaultdict(set)
+    published: dict[str, list[str]] = collections.defaultdict(list)
+    for record in ledger.records():
+        uri = record.source.source_uri
+        if record.is_published:
+            published[uri].append(record.name)
         if locations.scheme_of(uri) not in locations.WEB:
             by_folder[locations.parent(uri)].add(uri)
+
+    def gone_from(folder: str) -> set[str]:
+        listed = (entry.uri for entry in sources.children(folder) if not entry.is_folder)
+        return {
+            uri for uri in by_folder[folder].difference(listed) if is_gone(output, sources, uri)
+        }
+
+    second = {name for uri in published for name in _second_copies(output, uri, published[uri])}
     try:
-        gone = set().union(*thread_map(lambda f: _gone(sources, f, by_folder[f]), list(by_folder)))
-        doomed = [row for row in ledger.rows() if row.source_uri in gone]
+        gone = set().union(*thread_map(gone_from, list(by_folder)))
+        doomed = [r for r in ledger.records() if r.source.source_uri in gone or r.name in second]
         if not all_gone:
-            _refuse_if_unmounted(output, sources, by_folder, doomed)
+            lost = (r.source.source_uri for r in doomed if r.file and r.source.source_uri in gone)
+            _refuse_if_unmounted(output, sources, by_folder, lost)
     except StorageError as error:
         raise RunError(f"nothing was pruned, since the listing is incomplete: {error}") from None
-    return doomed
+    return Doomed(doomed)
+
+
+def unlisted(output: Output, listed: Iterable[str], *, all_gone: bool = False) -> Doomed:
+    """The photos whose source is not among these."""
+    uris = set(listed)
+    # After the archive has moved, a record has the old location until a run meets its photo.
+    mirrored = {names.source_key(uri, *output.roots) for uri in uris}
+    doomed, any_stays = [], False
+    for record in Ledger(output).records():
+        uri = record.source.source_uri
+        if uri in uris or names.source_key(uri, *output.roots) in mirrored:
+            any_stays = True
+        else:
+            doomed.append(record)
+    if doomed and not (any_stays or all_gone):
+        raise RunError(
+            "nothing was pruned, since the manifest lists none of the output's photos, such as "
+            f"{doomed[0].source.source_uri}. Relative paths start at the manifest's folder; if all "
+            "are really to go, add --all-gone"
+        )
+    return Doomed(doomed)
 
 
 def read_list(location: str, store: Store, options: RunOptions) -> list[str]:
-    """The locations that a takedown list names. A list with a bad row is refused whole."""
+    """The locations that a manifest names. With a bad row or an unread part, it is refused."""
     from dctshield_transforms.manifests import Input, read_manifests
 
     source = Input(
@@ -47,74 +94,81 @@ def read_list(location: str, store: Store, options: RunOptions) -> list[str]:
         store=store,
         uri_column=options.uri_column,
         encoding=options.manifest_encoding,
-        # They are compared, and never fetched.
+        # They are compared and at most fingerprinted, and never published.
         allow_schemes=(locations.LOCAL, *locations.WEB),
     )
-    rows = list(read_manifests(source))
-    for row in rows:
+    uris = []
+    for row in read_manifests(source):
         if row.status == "failed":
             raise SettingsError(f"nothing was pruned, since the list has a bad row: {row.error}")
-    return [row.source_uri for row in rows if not row.status]
+        if not row.status:
+            uris.append(row.source_uri)
+    return uris
 
 
-def taken_down(output: Output, listed: Iterable[str]) -> list[ResultRow]:
-    """The rows of these sources or outputs, and blank ones for those that no run has seen.
-
-    Photos with the very same bytes go too, whatever their name.
-    """
+def taken_down(output: Output, sources: Store, listed: Iterable[str]) -> Doomed:
+    """The photos of these sources or outputs, and every other that has the same picture."""
     ledger = Ledger(output)
     wanted = {_name(output, uri): uri for uri in listed}
     uris = set(wanted.values())
 
-    def is_listed(row: ResultRow) -> bool:
-        return row.name in wanted or row.source_uri in uris
+    def is_listed(takedown: Takedown) -> bool:
+        return takedown.name in wanted or takedown.source_uri in uris
 
-    named = list(filter(is_listed, itertools.chain(ledger.rows(), ledger.takedowns())))
-    contents = {row.source_sha256 for row in named} - {None}
-    known = [row for row in ledger.rows() if is_listed(row) or row.source_sha256 in contents]
-    seen = {row.name for row in named} | {row.source_uri for row in named}
-    unseen = ((name, uri) for name, uri in wanted.items() if not {name, uri} & seen)
-    return known + [ResultRow(source_uri=uri, name=name) for name, uri in unseen]
+    recorded = map(_takedown_of, ledger.records())
+    named = [*filter(is_listed, recorded), *filter(is_listed, Takedowns.read(output).all)]
+    seen = {takedown.name for takedown in named} | {takedown.source_uri for takedown in named}
+    unknown = {uri: name for name, uri in wanted.items() if not {name, uri} & seen}
+    name_of = {takedown.source_uri: takedown.name for takedown in named} | unknown
+    # A source may have changed since it was recorded, so both of its pictures are taken down.
+    read = read_sources(sources, (uri for uri in name_of if not output.path_of(uri)))
+    named += [_takedown_of(Record(name_of[source.source_uri], source=source)) for source in read]
+    named += [Takedown(name, uri) for uri, name in unknown.items()]
+
+    matching = Takedowns(output, {"": named})
+    doomed = [record for record in ledger.records() if matching.holds(record.name, record.source)]
+    return Doomed(doomed, _merged([*named, *map(_takedown_of, doomed)]), list(unknown))
 
 
-def remove(output: Output, rows: list[ResultRow], *, takedown: bool) -> None:
-    """Delete the files, then the rows. If that is cut short, doing it again finishes it."""
-    ledger = Ledger(output)
-    if takedown and rows:
-        ledger.add_takedowns(map(_takedown_row, rows))
-    # Every path that the photo may have, since a run that was killed may have left another.
-    paths = (
-        f"{top}/{names.path_of(row.name or '', kind)}"
-        for row in rows
-        for top in (IMAGES, WEAK)
-        for kind in ("jpeg", "png")
-    )
-    recorded = {row.output_path for row in rows}
-    for _ in thread_map(lambda path: _delete(output, path, path in recorded), paths):
+def remove(output: Output, sources: Store, doomed: Doomed) -> None:
+    """Delete the files, then the records. If that is cut short, doing it again finishes it."""
+    if doomed.takedowns:
+        stored = {takedown._replace(recorded_at=None) for takedown in Takedowns.read(output).all}
+        if new := [t._replace(recorded_at=now()) for t in doomed.takedowns if t not in stored]:
+            Takedowns(output).add(new)
+        # The ledger is read afresh, since a run may have published the photo meanwhile.
+        sweep = Sweep(output, sources, Takedowns.read(output), {}, [])
+        for shard in sweep.shards():
+            sweep.fold(shard)
+        sweep.finish()
+        return
+    for _ in thread_map(functools.partial(withdraw, output), doomed.records):
         pass
     by_shard = collections.defaultdict(list)
-    for row in rows:
-        by_shard[shard_of(row.name or "")].append(row)
-    for shard, doomed in by_shard.items():
-        ledger.fold(shard, functools.partial(_forget, doomed))
+    for record in doomed.records:
+        by_shard[shard_of(record.name)].append(record.name)
+    for shard, forgotten in by_shard.items():
+        Ledger(output).fold(shard, functools.partial(_forget, forgotten))
 
 
-def _gone(sources: Store, folder: str, wanted: set[str]) -> set[str]:
-    unlisted = wanted.difference(entry.uri for entry in sources.children(folder))
-    return {uri for uri in unlisted if not sources.exists(uri)}
+def _second_copies(output: Output, uri: str, published: list[str]) -> list[str]:
+    """All of a source's names but the one that runs keep up to date."""
+    if len(published) == 1:
+        return []
+    mirrored = names.source_key(uri, *output.roots)
+    return sorted(published, key=lambda name: (name != mirrored, name))[1:]
 
 
 def _refuse_if_unmounted(
-    output: Output, sources: Store, folders: Iterable[str], doomed: list[ResultRow]
+    output: Output, sources: Store, folders: Iterable[str], lost: Iterable[str]
 ) -> None:
     """A drive that is not mounted, or a bucket out of sight, lists as empty without any error."""
 
     def place(folder: str) -> tuple[str, str, bool]:
-        inside = locations.relative_to(f"{folder}/", output.source_root or "/") is not None
+        inside = locations.relative_to(f"{folder}/", output.roots[0]) is not None
         return (*locations.split(folder)[:2], inside)
 
-    affected = {place(locations.parent(row.source_uri or "")) for row in doomed if row.output_path}
-    for group in affected:
+    for group in {place(locations.parent(uri)) for uri in lost}:
         top, *others = (folder for folder in folders if place(folder) == group)
         for folder in others:
             while locations.relative_to(f"{folder}/", top) is None:
@@ -129,30 +183,32 @@ def _refuse_if_unmounted(
 def _name(output: Output, uri: str) -> str:
     if path := output.path_of(uri):
         return names.key_of(path.partition("/")[2])
-    return names.source_key(uri, output.source_root or "/")
+    return names.source_key(uri, *output.roots)
 
 
-def _takedown_row(row: ResultRow) -> ResultRow:
-    return ResultRow(
-        name=row.name,
-        source_uri=row.source_uri,
-        source_version=row.source_version,
-        source_bytes=row.source_bytes,
-        source_sha256=row.source_sha256,
-        status="skipped",
-        error_kind=TAKEN_DOWN,
-        error="a takedown list names this photo",
-        recorded_at=now(),
+def _takedown_of(record: Record) -> Takedown:
+    source = record.source
+    protected = record.file.output_sha256 if record.file else None
+    return Takedown(
+        record.name, source.source_uri, source.source_sha256, source.picture_sha256, protected
     )
 
 
-def _delete(output: Output, path: str, recorded: bool) -> None:
-    from dctshield.photos import is_marked
+def _merged(takedowns: list[Takedown]) -> list[Takedown]:
+    """Without repeats, and without those that say less than another of the same name."""
+    pictures = {t.source_sha256: t.picture_sha256 for t in takedowns if all(t[2:4])}
+    read = {takedown.name for takedown in takedowns if takedown.source_sha256}
+    kept = (t for t in takedowns if t.source_sha256 or t.picture_sha256 or t.name not in read)
+    return list(
+        dict.fromkeys(
+            t._replace(
+                picture_sha256=t.picture_sha256 or pictures.get(t.source_sha256), recorded_at=None
+            )
+            for t in kept
+        )
+    )
 
-    if recorded or is_marked(output.read(path) or b""):
-        output.delete(path)
 
-
-def _forget(doomed: list[ResultRow], rows: Rows) -> None:
-    for row in doomed:
-        rows.pop(row.name or "", None)
+def _forget(forgotten: list[str], records: Records) -> None:
+    for name in forgotten:
+        records.pop(name, None)

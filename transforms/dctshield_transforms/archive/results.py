@@ -1,4 +1,4 @@
-"""The transform that ends a run: its table, the fold into `current/`, and the run file."""
+"""The transform that ends a run: its table, the sweep and fold of `current/`, and the run file."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from dctshield_transforms.archive.planning.context import open_output
 from dctshield_transforms.archive.rows import ResultRow, to_parquet
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.archive.totals import Totals
+from dctshield_transforms.archive.withdrawal import Sweep
 
 ROWS_A_FILE = 250_000
 
@@ -57,20 +58,21 @@ class WriteResults(beam.PTransform):
         # Following the totals, this comes after the last record was written.
         opened = totals | "OpenOutput" >> beam.Map(lambda _: open_output(run))
         output = AsSingleton(opened)
+        sweep = opened | "OpenSweep" >> beam.Map(_open_sweep, run)
         tables = (
             rows
             | "ChooseFile" >> beam.Map(_in_file, AsSingleton(totals))
             | "GroupByFile" >> beam.GroupByKey()
             | "WriteTable" >> beam.Map(_write_table, output, run.id)
         )
-        folds = (
-            (rows | "News" >> beam.FlatMap(_news), opened | "Unfolded" >> beam.FlatMap(_unfolded))
+        removed = (
+            (rows | "Notes" >> beam.FlatMap(_notes), sweep | "Due" >> beam.FlatMap(_due_shards))
             | "Shards" >> beam.Flatten()
             | "GroupByShard" >> beam.GroupByKey()
-            | "Fold" >> beam.Map(_fold, output)
+            | "Fold" >> beam.Map(_fold, AsSingleton(sweep))
         )
         return totals | "WriteRunFile" >> beam.Map(
-            _finish, output, run, AsList(tables), AsList(folds)
+            _finish, AsSingleton(sweep), run, AsList(removed), AsList(tables)
         )
 
 
@@ -86,20 +88,28 @@ def _write_table(group: tuple[int, Iterable[ResultRow]], output: Output, run_id:
     return number
 
 
-def _news(row: Any) -> Iterator[tuple[str, Any]]:
+def _open_sweep(output: Any, run: Run) -> Any:
+    return Sweep.open(output, run.source_store)
+
+
+def _notes(row: Any) -> Iterator[tuple[str, Any]]:
     if ledger.needs_noting(row):
         yield ledger.shard_of(row.name), ResultRow(*row)
 
 
-def _unfolded(output: Any) -> Iterator[tuple[str, Any]]:
-    return ((shard, None) for shard in ledger.Ledger(output).unfolded_shards())
+def _due_shards(sweep: Any) -> Iterator[tuple[str, Any]]:
+    book = ledger.Ledger(sweep.output)
+    return (
+        (shard, None) for shard in {*book.unfolded_shards(), *book.old_shards(), *sweep.shards()}
+    )
 
 
-def _fold(group: tuple[str, Iterable[Any]], output: Output) -> str:
-    shard, news = group
-    ledger.Ledger(output).fold(shard, lambda rows: ledger.note(rows, filter(None, news)))
-    return shard
+def _fold(group: tuple[str, Iterable[Any]], sweep: Sweep) -> int:
+    shard, rows = group
+    return sweep.fold(shard, filter(None, rows))
 
 
-def _finish(totals: Any, output: Output, run: Run, *stored: list[Any]) -> Any:
-    return run_files.finish(output, run, totals)
+def _finish(totals: Any, sweep: Sweep, run: Run, removed: list[int], tables: list[int]) -> Any:
+    totals = Totals().merge(totals)
+    totals.sums["removed"] += sum(removed) + sweep.finish()
+    return run_files.finish(sweep.output, run, totals)

@@ -1,10 +1,10 @@
-"""The results row: one type for Beam, for Parquet and for the records in `state/`."""
+"""The results row: one type for Beam and for Parquet."""
 
 import datetime
 import io
 import itertools
 import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,10 +12,13 @@ import pyarrow.parquet as pq
 
 from dctshield_transforms.archive.faults import RunError
 
-#: Raised only when a column changes its meaning. Readers ignore columns that they do not know.
-SCHEMA_VERSION = 1
+#: Raised when an earlier release would misread an output. Readers ignore columns they do not know.
+SCHEMA_VERSION = 2
 
 STATUSES = ("protected", "unchanged", "weak", "skipped", "deferred", "failed")
+
+#: The reasons of a row whose file was changed or moved without a solve.
+REWORKED = ("metadata", "floor", "renamed")
 
 _BATCH_ROWS = 10_000
 
@@ -56,7 +59,6 @@ class ResultRow(NamedTuple):
     latent_ratio: float | None = None
     psnr: float | None = None
     ssim: float | None = None
-    visibility: float | None = None
     seconds: float | None = None
     device: str | None = None
     copied: bool = False
@@ -64,26 +66,16 @@ class ResultRow(NamedTuple):
     computed_in: str | None = None
     recorded_at: str | None = None
     schema_version: int = SCHEMA_VERSION
-
-    def failed(self, kind: str, message: str) -> "ResultRow":
-        return self._replace(status="failed", error_kind=kind, error=message)
-
-    def skipped_like(self, takedown: "ResultRow") -> "ResultRow":
-        return self._replace(
-            status="skipped", reason=None, error_kind=takedown.error_kind, error=takedown.error
-        )
-
-    def repeating(self, earlier: "ResultRow") -> "ResultRow":
-        """This input row, with the outcome and the figures of an earlier one."""
-        row = ResultRow._make(self[:_INPUT_COLUMNS] + earlier[_INPUT_COLUMNS:])
-        if not earlier.output_path:
-            return row
-        status = "weak" if earlier.status == "weak" else "unchanged"
-        return row._replace(status=status, error_kind=None, error=None)
-
-
-# The columns before `status` describe the input row; the rest, what became of it.
-_INPUT_COLUMNS = ResultRow._fields.index("status")
+    # New columns go last, since users' code may take a row apart by position.
+    visibility: float | None = None
+    control_ratio: float | None = None
+    picture_sha256: str | None = None
+    rendering_sha256: str | None = None
+    settings: str | None = None
+    effect: str | None = None
+    attempt_hash: str | None = None
+    attempts: int | None = None
+    retry_after: str | None = None
 
 
 _ARROW_TYPES = {
@@ -123,12 +115,13 @@ def from_stored(values: Mapping[str, Any]) -> ResultRow:
     return ResultRow(**{column: values[column] for column in ResultRow._fields if column in values})
 
 
-def to_parquet(rows: Iterable[ResultRow]) -> bytes:
+def to_parquet(rows: Iterable[Sequence[Any]], schema: pa.Schema = SCHEMA) -> bytes:
+    """A Parquet file of rows whose values come in the order of the schema's columns."""
     buffer = io.BytesIO()
     remaining = iter(rows)
-    with pq.ParquetWriter(buffer, SCHEMA, compression="zstd") as writer:
+    with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
         while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
-            writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=SCHEMA))
+            writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
     return buffer.getvalue()
 
 

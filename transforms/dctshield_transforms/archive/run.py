@@ -56,7 +56,8 @@ class RunOptions:
     )
     source_root: str | None = option(
         None,
-        "outputs mirror the paths below this (default: the input's folder at the first run)",
+        "outputs mirror the paths below this; later runs remember it (default: the input's folder "
+        "at the first run)",
         metavar="URL",
     )
     images_output: str | None = option(
@@ -68,8 +69,11 @@ class RunOptions:
     max_hours: float | None = option(
         None, "start no photo this long after launch, and defer the rest", parse=float
     )
-    reprotect: bool = option(False, "redo the outputs that an upgrade has left outdated")
-    retry_failed: bool = option(False, "try again the photos that failed for a lasting cause")
+    reprotect: bool = option(
+        False, "apply new settings to published photos too, and redo what an upgrade has outdated"
+    )
+    keep_published: bool = option(False, "apply new settings to new and changed photos only")
+    retry_failed: bool = option(False, "try again now all the photos that have failed")
     decode_timeout: float = option(
         300.0, "fail a photo that takes longer to decode", parse=float, metavar="SECONDS"
     )
@@ -80,6 +84,8 @@ class RunOptions:
         for name in ("source_root", "images_output"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, _folder(name, getattr(self, name)))
+        if self.reprotect and self.keep_published:
+            raise SettingsError("reprotect and keep_published contradict each other; give one")
         if self.limit is not None and self.limit < 0:
             raise SettingsError(f"limit must be 0 or more, not {self.limit}")
         if self.max_hours is not None and not 0 < self.max_hours < math.inf:
@@ -112,6 +118,8 @@ class Run:
 
     #: Manifests, a folder or one photo. Leave it out to bring rows of your own.
     input: str | None = dataclasses.field(default=None, repr=False)
+    #: Further inputs, as a shell's `*.jpg` gives them.
+    more_inputs: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     output: str
     settings: Settings = dataclasses.field(default_factory=Settings)
     options: RunOptions = dataclasses.field(default_factory=RunOptions)
@@ -157,6 +165,7 @@ class Run:
             exclude=tuple(filter(None, (self.output, self.options.images_output))),
             encoding=self.options.manifest_encoding,
             allow_schemes=self.options.allow_scheme,
+            more=self.more_inputs,
         )
 
     @property

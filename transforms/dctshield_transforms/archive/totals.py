@@ -6,12 +6,21 @@ import dataclasses
 from collections import Counter
 from typing import Any
 
-from dctshield_transforms.archive.rows import STATUSES, ResultRow
+from dctshield_transforms.archive.rows import REWORKED, STATUSES, ResultRow
+
+#: What a run can do to a file that was published before it.
+EFFECTS = ("replaced", "rewritten", "renamed", "removed")
 
 #: Reasons of rows that repeat an outcome that was already known.
-_KNOWN = ("unchanged", "retry", "duplicate")
+_KNOWN = ("unchanged", "refreshed", "retry", "duplicate")
 #: Reasons of rows whose figures were not paid for by their run.
-_NOT_SOLVED = ("unchanged", "refreshed", "duplicate")
+_NOT_SOLVED = ("unchanged", "refreshed", "duplicate", *REWORKED)
+_WEAK_EXAMPLES = 10
+
+
+def was_solved(row: ResultRow) -> bool:
+    """Whether the row's own run paid for its `steps`."""
+    return bool(row.steps) and not row.copied and row.reason not in _NOT_SOLVED
 
 
 @dataclasses.dataclass
@@ -24,6 +33,8 @@ class Totals:
     devices: Counter[str] = dataclasses.field(default_factory=Counter)
     examples: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     sums: Counter[str] = dataclasses.field(default_factory=Counter)
+    #: The `latent_ratio`, source and PSNR of the weakest files in `weak/`.
+    weakest: list[tuple[float, str, float]] = dataclasses.field(default_factory=list)
 
     def add(self, row: ResultRow) -> Totals:
         self.statuses[row.status] += 1
@@ -36,13 +47,26 @@ class Totals:
             self.examples.setdefault(
                 row.error_kind, {"source_uri": row.source_uri, "error": row.error}
             )
-        if row.copied:
-            self.sums["copied"] += 1
-        elif row.steps and row.reason not in _NOT_SOLVED:
-            figures: dict[str, Any] = {"seconds": row.seconds, "ratio": row.latent_ratio}
-            self.sums.update(figures, solved=1, steps=row.steps)
-            self.devices[row.device or ""] += 1
+        if row.reason != "duplicate":
+            self._add_photo(row)
         return self
+
+    def _add_photo(self, row: ResultRow) -> None:
+        self.sums["copied"] += row.copied
+        self.sums["paused"] += bool(row.retry_after)
+        self.sums["masked"] += bool(row.mask_uri and row.output_path and row.status != "weak")
+        if row.effect in EFFECTS:
+            self.sums[row.effect] += 1
+        if row.status == "weak" and row.output_path:
+            self.sums["weak_files"] += 1
+            self._add_weak([(row.latent_ratio or 0, row.source_uri or "", row.psnr or 0)])
+        if was_solved(row):
+            figures: dict[str, Any] = {"seconds": row.seconds or 0, "ratio": row.latent_ratio or 0}
+            self.sums.update(figures, solved=1, steps=row.steps or 0, files=bool(row.output_path))
+            self.devices[row.device or ""] += 1
+
+    def _add_weak(self, more: list[tuple[float, str, float]]) -> None:
+        self.weakest = sorted(self.weakest + more, reverse=True)[:_WEAK_EXAMPLES]
 
     def merge(self, other: Totals) -> Totals:
         self.statuses.update(other.statuses)
@@ -51,17 +75,23 @@ class Totals:
         self.sums.update(other.sums)
         self.devices.update(other.devices)
         self.examples = other.examples | self.examples
+        self._add_weak(other.weakest)
         return self
 
     def as_json(self) -> dict[str, Any]:
-        solved = self.sums["solved"]
+        files = self.sums["files"]
         return {
             "rows": self.statuses.total(),
             **{status: self.statuses[status] for status in STATUSES},
             **{key: self.sums[key] for key in ("outdated", "copied", "new_failures", "solved")},
+            **{key: self.sums[key] for key in (*EFFECTS, "masked", "paused", "weak_files")},
+            "weakest": [
+                {"source_uri": uri, "latent_ratio": ratio, "psnr": psnr}
+                for ratio, uri, psnr in self.weakest
+            ],
             "steps": self.sums["steps"],
             "solver_seconds": self.sums["seconds"],
-            "mean_latent_ratio": self.sums["ratio"] / solved if solved else None,
+            "mean_latent_ratio": self.sums["ratio"] / files if files else None,
             "devices": dict(self.devices),
             "reasons": dict(self.reasons),
             "failures": {

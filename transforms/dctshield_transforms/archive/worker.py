@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.fault_probes import FaultProbes
 from dctshield_transforms.archive.planning.context import Context
+from dctshield_transforms.archive.takedowns import Takedowns
 from dctshield_transforms.runtime.process import Runtime
 from dctshield_transforms.runtime.progress import Reporter
 from dctshield_transforms.runtime.protector import Protector
@@ -37,6 +38,12 @@ class Worker:
             decode_timeout=run.options.decode_timeout,
             reporter=self.reporter,
         )
+        self._takedowns = context.takedowns
+
+    def takedowns(self) -> Takedowns:
+        """Those of this moment."""
+        self._takedowns = takedowns = self._takedowns.updated()
+        return takedowns
 
 
 def _heartbeat(context: Context) -> None:

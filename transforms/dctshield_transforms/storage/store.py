@@ -70,6 +70,17 @@ class Store:
             return True
         return False
 
+    def is_file(self, location: str) -> bool:
+        """Like `exists`, but a folder of that name does not count."""
+        with _unless_missing():
+            return not self.info(location).is_folder
+        return False
+
+    def read_if_there(self, location: str) -> bytes | None:
+        with _unless_missing():
+            return self.read(location)
+        return None
+
     def read(self, location: str, max_bytes: int | None = None) -> bytes:
         """A whole file. One larger than `max_bytes` is refused before it is downloaded."""
         if max_bytes is not None:

@@ -5,16 +5,20 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from typing import Any
 
 from dctshield import Settings
 from dctshield_transforms import locations
-from dctshield_transforms.archive import names, run_files
+from dctshield_transforms.archive import changes, names, run_files
 from dctshield_transforms.archive.faults import RunError
 from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.records import Making
 from dctshield_transforms.archive.run import Run
+from dctshield_transforms.archive.takedowns import Takedowns
 from dctshield_transforms.manifests import default_source_root
 from dctshield_transforms.storage import StorageError
+
+KEEP = "keep"
+REPROTECT = "reprotect"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +27,8 @@ class Context:
 
     run: Run
     output: Output
-    source_root: str
-    target_sha256: str | None
+    takedowns: Takedowns
+    target_sha256: str | None = None
 
     @classmethod
     def open(cls, run: Run) -> Context:
@@ -38,32 +42,44 @@ class Context:
                 raise RunError(f"cannot read the target: {error}") from None
         root = output.source_root or default_source_root(run.manifests)
         root = locations.public(locations.as_folder(root))
-        return cls(run, dataclasses.replace(output, source_root=root), root, target)
+        output = dataclasses.replace(output, source_root=root)
+        return cls(run, output, Takedowns.read(output), target)
 
     def begin(self, found_photos: bool) -> None:
         """Make the first writes. An input that led to no photo does not fix the source root."""
         recorded = Output.open(self.output.url, self.output.store)
-        root = recorded.source_root or self.source_root
-        if root != self.source_root and not self.run.options.source_root:
+        root = recorded.source_root
+        if root not in (None, *self.output.roots) and not self.run.options.source_root:
             raise RunError(f"another run has just started this output from {root}; run again")
-        wanted = dataclasses.replace(self.output, source_root=root)
         try:
-            if found_photos and wanted != recorded:
-                wanted.record()
+            if found_photos and recorded != self.output:
+                self.output.record()
             run_files.mark_running(self.output, self.run)
         except StorageError as error:
             raise RunError(f"cannot write to the output: {error}") from None
 
-    def name_of(self, source_uri: str) -> str:
-        """What the ledger calls a source."""
-        return names.source_key(source_uri, self.source_root)
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """The folders that names start from. A root that the run was given stands alone."""
+        return self.output.roots[:1] if self.run.options.source_root else self.output.roots
 
-    def columns(self, preset: str | None) -> dict[str, Any]:
-        """The columns that say how a row with this preset is to be made."""
-        return {
-            **_settings_columns(self.run.settings, preset, self.run.options.decode_timeout),
-            "target_sha256": self.target_sha256,
-        }
+    def name_of(self, source_uri: str) -> str:
+        """The name that mirrors a source's path."""
+        return names.source_key(source_uri, *self.roots)
+
+    def making(self, preset: str | None) -> Making:
+        """How a row with this preset is to be made."""
+        timeout = self.run.options.decode_timeout
+        return _making(self.run.settings, preset, self.target_sha256, timeout)
+
+    @property
+    def given_choice(self) -> str | None:
+        options = self.run.options
+        return REPROTECT if options.reprotect else KEEP if options.keep_published else None
+
+    def choice(self, change: str) -> str | None:
+        """What the user wants done with the published files that a change of settings touches."""
+        return self.given_choice or self.output.choices.get(change)
 
 
 def open_output(run: Run) -> Output:
@@ -72,21 +88,10 @@ def open_output(run: Run) -> Output:
         output = Output.open(run.output, run.output_store)
     except StorageError as error:
         raise RunError(f"cannot read the output: {error}") from None
-    return dataclasses.replace(
-        output,
-        source_root=run.options.source_root or output.source_root,
-        images_output=run.options.images_output or output.images_output,
-    )
+    return output.moved(run.options.source_root, run.options.images_output)
 
 
 @functools.lru_cache(64)
-def _settings_columns(settings: Settings, preset: str | None, timeout: float) -> dict[str, Any]:
-    settings = settings.with_preset(preset)
-    return {
-        "preset": settings.preset,
-        "vae": ",".join(settings.vae),
-        "edit_range": "-".join(map(str, settings.edit_range)),
-        "settings_hash": settings.settings_hash,
-        "recipe_hash": settings.recipe_hash,
-        "limits": f"{settings.max_bytes} bytes, {settings.max_pixels} pixels, {timeout:g} s",
-    }
+def _making(settings: Settings, preset: str | None, target: str | None, timeout: float) -> Making:
+    limits = f"{settings.max_bytes} bytes, {settings.max_pixels} pixels, {timeout:g} s"
+    return changes.making_of(settings.with_preset(preset), target, limits)

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-import heapq
+import collections
+import itertools
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, TaggedOutput
+from apache_beam.pvalue import AsDict, AsSingleton, TaggedOutput
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive import names
+from dctshield_transforms.archive import names, schema_1
 from dctshield_transforms.archive.faults import RunError
 from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import IMAGES, WEAK
+from dctshield_transforms.archive.output import DESCRIPTION, IMAGES, WEAK
+from dctshield_transforms.archive.planning import claims, guard, settling
 from dctshield_transforms.archive.planning.context import Context
-from dctshield_transforms.archive.planning.decisions import REASONS, Task, decide, task_for
+from dctshield_transforms.archive.planning.decisions import REASONS
+from dctshield_transforms.archive.planning.tasks import Stored, Task, task_for
 from dctshield_transforms.archive.planning.versions import WithVersions
-from dctshield_transforms.archive.rows import ResultRow
+from dctshield_transforms.archive.records import Record, Source
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.runtime.fetching import UNREACHABLE
+from dctshield_transforms.storage import StorageError
+from dctshield_transforms.storage.entry import portable_version
 
 #: If this many sources, drawn from the whole input, all fail, the fault is not with the rows.
 SAMPLE_SOURCES = 20
 
-_MAX_TWINS = 4
+_MAX_LOOKALIKES = 4
 
 Keyed = tuple[str, tuple[str, Any]]
 
@@ -34,8 +39,9 @@ Keyed = tuple[str, tuple[str, Any]]
 class Plan(beam.PTransform):
     """Sorts `PhotoRow`s into work and rows that are already settled. It writes nothing.
 
-    Gives a dict of `work` (`Task`s), `settled` (`ResultRow`s) and two single elements: `context`
-    and `sample_sources`, a few sources that are known to be there.
+    Gives a dict of `work` (`Task`s), `settled` (`ResultRow`s), `facts` (counts for the guard) and
+    two single elements: `sample_sources`, a few sources that are known to be there, and `context`.
+    That comes only once the guard has passed the run, so whatever writes must wait for it.
     """
 
     def __init__(self, run: Run) -> None:
@@ -56,7 +62,7 @@ class Plan(beam.PTransform):
             | "SourceVersions" >> WithVersions(run.source_store)
             | "MaskVersions" >> WithVersions(run.source_store, mask=True)
         )
-        named, unnamed = tasks | "HasName" >> beam.Partition(lambda t, _: int(not t.row.name), 2)
+        named, unnamed = tasks | "HasName" >> beam.Partition(lambda t, _: int(not t.name), 2)
         sample_sources = (
             named
             | "Rank" >> beam.Map(_as_sample)
@@ -67,35 +73,59 @@ class Plan(beam.PTransform):
             context
             | "Parts" >> beam.FlatMap(_parts)
             | "SpreadParts" >> beam.Reshuffle()
-            | "ReadOutput" >> beam.FlatMap(_read_part, known)
+            | "ReadOutput" >> beam.FlatMap(_read_part, known).with_outputs("facts", main="found")
         )
-        decided = (
-            (named | "Key" >> beam.Map(_keyed), stored)
+        tags = ("by_source", "new", "work", "facts")
+        by_name = (
+            (named | "Key" >> beam.FlatMap(_keyed, known), stored.found)
             | "Together" >> beam.Flatten()
-            | "Join" >> beam.GroupByKey()
-            | "Decide" >> beam.FlatMap(_decide, known).with_outputs("new", "work", main="settled")
+            | "JoinByName" >> beam.GroupByKey()
+            | "DecideByName" >> beam.FlatMap(_by_name, known).with_outputs(*tags, main="settled")
         )
-        new = (decided.new, stored) | "FindMoved" >> _FindMoved()
-        work = (decided.work, new) | "Work" >> beam.Flatten()
-        settled = [decided.settled, unnamed]
+        by_source = (
+            by_name.by_source
+            | "JoinBySource" >> beam.GroupByKey()
+            | "DecideBySource"
+            >> beam.FlatMap(_by_source, known).with_outputs(*tags, main="settled")
+        )
+        unknown = (by_name.new, by_source.new) | "New" >> beam.Flatten()
+        new = (unknown, stored.found) | "FindMoved" >> _FindMoved()
+        facts = (
+            (
+                *(outputs.facts for outputs in (stored, by_name, by_source)),
+                named | "FactsOfSources" >> beam.FlatMap(guard.facts_of_source),
+                new | "FactsOfNew" >> beam.FlatMap(lambda task: guard.facts_of_new(task)),
+            )
+            | "Facts" >> beam.Flatten()
+            | "CountFacts" >> beam.combiners.Count.PerElement().with_input_types(guard.Fact)
+        )
+        work = (by_name.work, by_source.work, new) | "Work" >> beam.Flatten()
+        idle = [unnamed]
         if run.options.limit is not None:
             work, deferred = work | "Limit" >> _Limit(run.options.limit)
-            settled.append(deferred)
-        rows = (
-            settled
-            | "Settled" >> beam.Flatten()
-            | "Rows" >> beam.FlatMap(Task.results).with_input_types(Any).with_output_types(Any)
-        )
-        return {"work": work, "settled": rows, "context": context, "sample_sources": sample_sources}
+            idle.append(deferred)
+        idle_rows = idle | "Idle" >> beam.Flatten() | "Rows" >> beam.FlatMap(_rows)
+        return {
+            "work": work,
+            "settled": (by_name.settled, by_source.settled, idle_rows)
+            | "Settled" >> beam.Flatten(),
+            "facts": facts,
+            "context": context | "Guard" >> beam.Map(_checked, AsDict(facts)),
+            "sample_sources": sample_sources,
+        }
 
 
-def _keyed(task: Any) -> Keyed:
-    return task.row.name, ("task", task)
+def _checked(context: Any, facts: Any) -> Any:
+    return guard.checked(context, facts)
+
+
+def _rows(task: Any) -> list[Any]:
+    return task.results(task.row())
 
 
 def _as_sample(task: Any) -> tuple[bool, int, str]:
-    lost = task.row.error_kind in UNREACHABLE or task.row.error_kind == "mask_unreachable"
-    return lost, zlib.crc32(task.row.name.encode()), task.row.error if lost else task.source
+    lost = bool(task.failure) and task.failure.error_kind in (*UNREACHABLE, "mask_unreachable")
+    return lost, zlib.crc32(task.name.encode()), task.failure.error if lost else task.location
 
 
 def _reachable(drawn: list[tuple[bool, int, str]]) -> list[str]:
@@ -105,46 +135,86 @@ def _reachable(drawn: list[tuple[bool, int, str]]) -> list[str]:
     return sources
 
 
+def _keyed(task: Any, context: Context) -> Iterator[Keyed]:
+    yield task.name, ("task", task)
+    if task.is_named:
+        yield context.name_of(task.source.source_uri), ("elsewhere", None)
+
+
 def _parts(context: Any) -> Iterator[tuple[str, Any]]:
     """The output in pieces that can be read side by side."""
-    yield "takedowns", None
-    yield from (("shard", shard) for shard in Ledger(context.output).shards())
-    for top in (IMAGES, WEAK):
-        for entry in context.output.store.children(context.output.uri(top)):
-            yield ("folder", entry.uri) if entry.is_folder else ("file", entry)
+    output = context.output
+    yield from (("shard", shard) for shard in Ledger(output).shards())
+    for folder in (output.uri(IMAGES), output.uri(WEAK), *output.old_image_folders):
+        try:
+            for entry in output.store.children(folder):
+                yield ("folder", entry.uri) if entry.is_folder else ("file", entry)
+        except StorageError as error:
+            if folder not in output.earlier_images or error.kind != "forbidden":
+                raise
+            raise RunError(
+                f"cannot keep the old image folder up to date: {error}; if it is no longer "
+                f"yours, take it out of earlier_images in {output.uri(DESCRIPTION)}"
+            ) from None
 
 
-def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Keyed]:
+def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Any]:
     kind, what = part
     output = context.output
     if kind == "shard":
-        for name, row in Ledger(output).read(what).items():
-            yield name, ("earlier", row)
-    elif kind == "takedowns":
-        for row in Ledger(output).takedowns():
-            for name in {row.name or "", context.name_of(row.source_uri or "")}:
-                yield name, ("takedown", row._replace(name=name))
-    else:
-        for entry in output.store.files(what) if kind == "folder" else [what]:
-            path = output.path_of(entry.uri) or ""
-            inside = path.partition("/")[2]
-            name = names.key_of(inside)
-            ours = inside in (names.path_of(name, "jpeg"), names.path_of(name, "png"))
-            if ours and not re.search("[\ud800-\udfff]", name):  # Beam's keys must be UTF-8.
-                yield name, ("file", (path, entry.version))
+        finder = schema_1.SettingsFinder(output, context.run.settings)
+        for name, record in Ledger(output).read(what).items():
+            yield name, ("record", finder.completed(record))
+            if (mirrored := context.name_of(record.source.source_uri)) != name:
+                yield mirrored, ("elsewhere", None)
+            yield from (TaggedOutput("facts", f) for f in guard.facts_of_record(record, context))
+        return
+    for entry in output.store.files(what) if kind == "folder" else [what]:
+        path = output.path_of(entry.uri) or ""
+        inside = path.partition("/")[2]
+        name = names.key_of(inside)
+        ours = any(inside == names.path_of(name, kind) for kind in names.FORMATS)
+        if ours and not re.search("[\ud800-\udfff]", name):  # Beam's keys must be UTF-8.
+            yield name, ("file" if entry.uri == output.uri(path) else "old_copy", (path, entry))
 
 
-def _decide(group: tuple[str, Iterable[tuple[str, Any]]], context: Context) -> Iterator[Any]:
-    found: dict[str, list[Any]] = {"task": [], "earlier": [], "takedown": [], "file": []}
-    for kind, value in group[1]:
+def _sorted_out(values: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
+    found = collections.defaultdict(list)
+    for kind, value in values:
         found[kind].append(value)
-    tasks, takedowns = found["task"], found["takedown"]
-    if takedowns:
-        yield from (task.with_row(task.row.skipped_like(takedowns[0])) for task in tasks)
+    return found
+
+
+def _by_name(group: tuple[str, Iterable[tuple[str, Any]]], context: Context) -> Iterator[Any]:
+    """Settle the sources that are known under no other name, and pass the rest on by source."""
+    name, found = group[0], _sorted_out(group[1])
+    record = next(iter(found["record"]), None)
+    stored = Stored(record, dict(found["file"]), list(dict.fromkeys(found["old_copy"])))
+    tasks = list(claims.claim(found["task"], stored))
+    if record and (found["elsewhere"] or context.name_of(record.source.source_uri) != name):
+        yield TaggedOutput("by_source", (record.source.source_uri, ("stored", stored)))
+    if found["elsewhere"] or any(task.is_named or not task.name for task in tasks):
+        for task in tasks:
+            yield TaggedOutput("by_source", (task.source.source_uri, ("task", task)))
     elif tasks:
-        for task in decide(tasks, next(iter(found["earlier"]), None), dict(found["file"]), context):
-            tag = "new" if task.row.reason == "new" else "work"
-            yield TaggedOutput(tag, task) if task.is_open else task
+        yield from _settle(tasks, [], context)
+
+
+def _by_source(group: tuple[str, Iterable[tuple[str, Any]]], context: Context) -> Iterator[Any]:
+    found = _sorted_out(group[1])
+    if found["task"]:
+        yield from _settle(found["task"], found["stored"], context)
+
+
+def _settle(tasks: list[Task], elsewhere: list[Stored], context: Context) -> Iterator[Any]:
+    for task in claims.gather(tasks, elsewhere, context):
+        outcome, at_stake = settling.settle(task, context)
+        if at_stake:
+            yield TaggedOutput("facts", at_stake)
+        if isinstance(outcome, Task):
+            yield TaggedOutput("new" if outcome.reason == "new" else "work", outcome)
+        else:
+            yield from task.results(outcome)
 
 
 class _FindMoved(beam.PTransform):
@@ -160,34 +230,34 @@ class _FindMoved(beam.PTransform):
             )
             | "Together" >> beam.Flatten()
             | "Join" >> beam.GroupByKey()
-            | "Offer" >> beam.FlatMapTuple(_offer_twins)
+            | "Offer" >> beam.FlatMapTuple(_offer_lookalikes)
         )
 
 
-def _likeness(row: ResultRow) -> str:
-    return f"{row.source_bytes}/{locations.name_of(row.source_uri or '')}"
+def _likeness(source: Source) -> str:
+    return f"{source.source_bytes}/{locations.name_of(source.source_uri)}"
 
 
 def _likeness_of_task(task: Any) -> tuple[str, Any]:
-    return _likeness(task.row), task
+    return _likeness(task.source), task
 
 
-def _likeness_of_stored(stored: Keyed, new: int) -> Iterator[tuple[str, Any]]:
-    kind, row = stored[1]
-    if new and (kind == "takedown" or (kind == "earlier" and row.output_path)):
-        yield _likeness(row), row
+def _likeness_of_stored(stored: Any, new: int) -> Iterator[tuple[str, Any]]:
+    kind, record = stored[1]
+    if new and kind == "record" and record.file:
+        yield _likeness(record.source), record
 
 
-def _offer_twins(key: str, values: Iterable[Any]) -> Iterator[Any]:
-    by_version = {row.source_version: row for row in values if isinstance(row, ResultRow)}
-    # Takedowns come first: they have no output.
-    some = heapq.nsmallest(_MAX_TWINS, by_version.values(), key=lambda row: bool(row.output_path))
+def _offer_lookalikes(key: str, values: Iterable[Any]) -> Iterator[Any]:
+    records = (value for value in values if isinstance(value, Record))
+    by_version = {portable_version(record.source.source_version): record for record in records}
+    some = list(itertools.islice(by_version.values(), _MAX_LOOKALIKES))
     for task in values:
         if isinstance(task, Task):
-            exact = by_version.get(task.row.source_version)
-            twins = [*some, exact] if exact and exact not in some else some
-            reason = "moved" if exact else "new"
-            yield task._replace(row=task.row._replace(reason=reason), twins=twins)
+            if exact := by_version.get(portable_version(task.source.source_version)):
+                yield task._replace(reason="moved", needs_solve=False, lookalikes=[exact])
+            else:
+                yield task._replace(lookalikes=some)
 
 
 class _Limit(beam.PTransform):
@@ -214,4 +284,4 @@ class _Limit(beam.PTransform):
 
 
 def _urgency(task: Any) -> tuple[int, int, str]:
-    return REASONS.index(task.row.reason), task.row.manifest_row or 0, task.row.name
+    return REASONS.index(task.reason), task.listing.manifest_row or 0, task.name

@@ -10,7 +10,7 @@ from typing import Any
 import apache_beam as beam
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.planning.decisions import Task
+from dctshield_transforms.archive.planning.tasks import Task
 from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.storage import Entry, StorageError, Store
 from dctshield_transforms.storage.threads import thread_map
@@ -86,22 +86,21 @@ class _Finder:
         yield from thread_map(self._ask, filter(self._lacks_version, tasks))
 
     def _location(self, task: Task) -> str:
-        return (task.mask or "") if self._mask else task.source
+        return (task.mask_location or "") if self._mask else task.location
 
     def _lacks_version(self, task: Task) -> bool:
-        version = task.row.mask_version if self._mask else task.row.source_version
-        return task.is_open and bool(self._location(task)) and not version
+        version = task.source.mask_version if self._mask else task.source.source_version
+        return not task.failure and bool(self._location(task)) and not version
 
     def _ask(self, task: Task) -> Task:
         try:
             return self._with_entry(task, self._store.file_info(self._location(task)))
         except StorageError as error:
             failure = unread(error, mask=self._mask)
-            return task.with_row(task.row.failed(failure.kind, failure.message))
+            return task.failed(failure.kind, failure.message)
 
     def _with_entry(self, task: Task, entry: Entry) -> Task:
         if self._mask:
-            return task.with_row(task.row._replace(mask_version=entry.version))
-        return task.with_row(
-            task.row._replace(source_version=entry.version, source_bytes=entry.size)
-        )
+            return task._replace(source=task.source._replace(mask_version=entry.version))
+        source = task.source._replace(source_version=entry.version, source_bytes=entry.size)
+        return task._replace(source=source)
