@@ -13,3 +13,12 @@ def as_image(pixels: NDArray[np.uint8]) -> Image.Image:
 
 def as_pixels(image: Image.Image) -> NDArray[np.uint8]:
     return np.atleast_3d(np.asarray(image))
+
+
+def resized(pixels: NDArray[np.uint8], long_side: int) -> NDArray[np.uint8]:
+    """Shrunk by Lanczos's filter to `long_side`, if it is larger."""
+    scale = long_side / max(pixels.shape[:2])
+    if scale >= 1:
+        return pixels
+    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    return as_pixels(as_image(pixels).resize((width, height), Image.Resampling.LANCZOS))

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
+
+#: Below this, a lower price of visible noise changes nothing.
+_LEAST_PRICE = 1 / 64
 
 
 @dataclass(frozen=True)
@@ -17,17 +21,25 @@ class Recipe:
     max_ratio: float
     #: Steps that a photo above `max_ratio` may take after the first `steps`.
     extra_steps: int = 0
-    #: `levels` bounds δ by ε levels; `units` by ε DCT units, on the frequencies that views see.
-    budget: Literal["levels", "units"] = "levels"
+    #: `levels` bounds δ by ε levels. `visibility` spends `allowance`, within ε grey levels.
+    budget: Literal["levels", "visibility"] = "levels"
     #: `own` is the photo as written; `edits` what editors make of it; `edits+crops` adds cut-outs.
     views: Literal["own", "edits", "edits+crops"] = "own"
-    rule: Literal["paper", "short", "adaptive"] = "short"
+    #: How a δ of levels steps: by the gradient's sign, or by that of a momentum.
+    rule: Literal["paper", "short"] = "short"
     channels: str = "ycbcr"
-    #: Divides the allowance of visible noise; 0 leaves only the bound.
+    #: Divides the squared visibility that is allowed.
     distortion_price: float = 0.0
     #: Whether δ is rounded to whole levels, which a JPEG can hold.
     whole: bool = True
     needs_mask: bool = False
+
+    @property
+    def allowance(self) -> float:
+        """The visibility that noise may reach."""
+        if self.budget == "levels" and not self.distortion_price:
+            return math.inf
+        return max(self.distortion_price, _LEAST_PRICE) ** -0.5
 
 
 _PAPER = Recipe(
@@ -35,20 +47,27 @@ _PAPER = Recipe(
 )
 _ROBUST = Recipe(
     quality=95,
-    epsilon=24,
-    steps=80,
-    step_size=2.5,
-    max_ratio=0.85,
-    extra_steps=40,
-    budget="units",
+    epsilon=32,
+    steps=32,
+    step_size=0.6,
+    max_ratio=0.9,
+    extra_steps=16,
+    budget="visibility",
     views="edits",
-    rule="adaptive",
     distortion_price=1.0,
 )
 
 PRESETS: dict[str, Recipe] = {
     "robust": _ROBUST,
-    "strong": replace(_ROBUST, epsilon=36, distortion_price=0.6, views="edits+crops"),
+    "strong": replace(
+        _ROBUST,
+        epsilon=64,
+        steps=48,
+        extra_steps=24,
+        max_ratio=0.85,
+        distortion_price=0.2,
+        views="edits+crops",
+    ),
     "fast": Recipe(quality=95, epsilon=1, steps=50, step_size=0.6, max_ratio=0.85, extra_steps=50),
     "paper": _PAPER,
     "paper-y": replace(_PAPER, quality=85, channels="y"),

@@ -7,13 +7,15 @@ import random
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
+from torch import Tensor
 
 from dctshield import devices
 from dctshield.checks import fidelity
-from dctshield.checks.protection import Checker
+from dctshield.checks.control import with_noise
+from dctshield.checks.protection import Checker, Pixels, latent_norms
+from dctshield.checks.visibility import visibility
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import pixels_of
 from dctshield.jpeg.writer import write_jpeg
@@ -22,13 +24,15 @@ from dctshield.pixels import as_image, as_pixels
 from dctshield.presets import Recipe
 from dctshield.result import Protected
 from dctshield.settings import Settings
-from dctshield.solver.search import Round, Search
+from dctshield.solver.delta import Round
+from dctshield.solver.search import Search
 from dctshield.solver.solver import Progress, Solver, out_of_memory
 from dctshield.views.draw import Views
 from dctshield.views.view import shrunk
 
 Format = Literal["jpeg", "png"]
 _BLOCK = 8
+_BISECTIONS = 6
 
 
 def protect_photo(
@@ -51,20 +55,27 @@ def protect_photo(
         raise
 
 
-def views_of(size: tuple[int, int], settings: Settings) -> Views:
-    """The views of a photo of (width, height)."""
-    return Views(settings.recipe.views, size, settings.edit_range, 0)
+def checker_of(photo: Photo, settings: Settings, solver: Solver) -> Checker:
+    """What measures files made from `photo`, on the solver's device between two of its steps."""
+    encoders = [objective.encoder for objective in solver.objectives]
+
+    def norms(pixels: Pixels, mask: Pixels | None) -> tuple[Tensor, int]:
+        return solver.call(lambda: latent_norms(pixels, mask, encoders, solver.device, solver.tile))
+
+    views = Views(settings.recipe.views, photo.size, settings.edit_range)
+    return Checker(photo.pixels, photo.subject, views, norms)
 
 
 def planned_pixels(size: tuple[int, int], settings: Settings) -> float:
     """The pixels that a photo's first round and its check take through the encoder and back."""
-    views, rng = views_of(shrunk(size, settings.max_side or max(size)), settings), random.Random(0)
-    drawn = [view for step in range(settings.recipe.steps) for view in views.draw(step, rng)]
+    size, recipe = shrunk(size, settings.max_side or max(size)), settings.recipe
+    views, rng = Views(recipe.views, size, settings.edit_range), random.Random(0)
+    drawn = [views.draw(step, rng) for step in range(recipe.steps)]
     # A check is two forward passes, which cost as much as one gradient.
     return sum(view.area for view in (*drawn, *views.checks((0, 0))))
 
 
-def reopened(data: bytes, photo: Photo) -> NDArray[np.uint8]:
+def reopened(data: bytes, photo: Photo) -> Pixels:
     """The pixels (H, W, C) of a file written for `photo`, without its alpha."""
     # The plugins are used directly because `Image.open` refuses the largest photos.
     opened = (PngImageFile if data.startswith(b"\x89PNG") else JpegImageFile)(io.BytesIO(data))
@@ -76,24 +87,26 @@ def _protect(
 ) -> Protected:
     recipe = settings.recipe
     kind = _format(photo, settings)
-    search = Search(photo, recipe, settings.edit_range)
-    checker = Checker(photo.pixels, search.subject, search.views, solver)
+    search, checker = Search(photo, settings), checker_of(photo, settings, solver)
     for schedule in _rounds(recipe):
         solver.run(search, schedule, progress)
-        data = with_metadata(_written(search, photo, kind), photo)
-        output = reopened(data, photo)
-        ratio = checker.latent_ratio(output)
-        if ratio <= recipe.max_ratio or not search.views.covers_checks:
+        data, output, psnr = _within_limits(search, photo, settings, kind)
+        worst = checker.worst(output)
+        control = checker.alike(worst, with_noise(photo.pixels, psnr, photo.subject))
+        weak = settings.is_weak(worst.ratio, psnr, control)
+        if not weak or not search.views.covers_checks:
             break
     return Protected(
-        data=data,
+        data=with_metadata(data, photo),
         format=kind,
         width=photo.size[0],
         height=photo.size[1],
-        latent_ratio=ratio,
-        psnr=fidelity.psnr(photo.pixels, output),
+        latent_ratio=worst.ratio,
+        control_ratio=control,
+        psnr=psnr,
         ssim=fidelity.ssim(photo.pixels, output),
-        weak=ratio > recipe.max_ratio,
+        visibility=visibility(photo.pixels, output, photo.subject),
+        weak=weak,
         steps=search.steps,
         seconds=search.seconds,
         device=devices.describe(solver.device),
@@ -101,11 +114,37 @@ def _protect(
 
 
 def _rounds(recipe: Recipe) -> list[Round]:
-    """The first round, and the one that a photo above the floor gets, with more noise."""
+    """The first round, and the one that a weak photo gets."""
     rounds = [Round(recipe.steps, recipe.step_size)]
     if recipe.extra_steps:
-        rounds.append(Round(recipe.extra_steps, recipe.step_size, allowance=1.5))
+        rounds.append(Round(recipe.extra_steps, recipe.step_size, extra=True))
     return rounds
+
+
+def _within_limits(
+    search: Search, photo: Photo, settings: Settings, kind: Format
+) -> tuple[bytes, Pixels, float]:
+    """The strongest file that is as clean as the settings demand, with its pixels and PSNR."""
+    recipe = settings.recipe
+    # A δ of levels knows nothing of visibility, so its price is applied here.
+    priced = recipe.budget == "levels" and recipe.distortion_price
+
+    def attempt(strength: float) -> tuple[bool, tuple[bytes, Pixels, float]]:
+        data = _written(search.delta.levels(strength), photo, recipe.quality, kind)
+        output = reopened(data, photo)
+        psnr = fidelity.psnr(photo.pixels, output)
+        shows = priced and visibility(photo.pixels, output, photo.subject) > recipe.allowance
+        return psnr >= (settings.min_psnr or 0) and not shows, (data, output, psnr)
+
+    fits, best = attempt(1)
+    if not fits:
+        fits, best = attempt(0)
+        low, high = 0.0, 1.0
+        for _ in range(_BISECTIONS if fits else 0):
+            middle = (low + high) / 2
+            fits, file = attempt(middle)
+            low, high, best = (middle, high, file) if fits else (low, middle, best)
+    return best
 
 
 def _format(photo: Photo, settings: Settings) -> Format:
@@ -114,8 +153,7 @@ def _format(photo: Photo, settings: Settings) -> Format:
     return "jpeg" if settings.recipe.whole and photo.alpha is None else "png"
 
 
-def _written(search: Search, photo: Photo, kind: Format) -> bytes:
-    levels, quality = search.solution(), search.recipe.quality
+def _written(levels: list[Tensor], photo: Photo, quality: int, kind: Format) -> bytes:
     if kind == "jpeg":
         return write_jpeg(levels, quality, photo.size)
     pixels = pixels_of(levels, quality, photo.size)

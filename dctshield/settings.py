@@ -59,7 +59,7 @@ class Settings:
     quality: int | None = option(None, "JPEG quality, 1-100", parse=int)
     epsilon: float | None = option(
         None,
-        "how far a coefficient may move: DCT units for robust and strong, levels for the others",
+        "the largest change: grey levels for robust and strong, JPEG levels for the others",
         parse=float,
     )
     steps: int | None = option(
@@ -229,7 +229,7 @@ class Settings:
 
     def _check_combinations(self) -> None:
         recipe = self.recipe
-        if recipe.whole and recipe.epsilon % 1:
+        if recipe.budget == "levels" and recipe.whole and recipe.epsilon % 1:
             raise SettingsError(
                 f"JPEG holds whole levels, so epsilon cannot be {recipe.epsilon}; "
                 "the format png takes any epsilon"

@@ -49,13 +49,10 @@ class Shield:
 
     def latent_ratio(self, photo: Photo, data: bytes, preset: str | None = None) -> float:
         """The `latent_ratio` of a file that dctshield wrote for `photo`, measured afresh."""
-        from dctshield.checks.protection import Checker
-        from dctshield.protection import reopened, views_of
-        from dctshield.solver.search import subject_of
+        from dctshield.protection import checker_of, reopened
 
-        views = views_of(photo.size, self.settings.with_preset(preset))
-        checker = Checker(photo.pixels, subject_of(photo), views, self.solver)
-        return checker.latent_ratio(reopened(data, photo))
+        checker = checker_of(photo, self.settings.with_preset(preset), self.solver)
+        return checker.worst(reopened(data, photo)).ratio
 
     def protect(
         self,

@@ -15,13 +15,18 @@ _BAND = 128
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def psnr(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:
-    """In dB, over all samples of two images (H, W, C)."""
+def squared_error(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:
+    """The mean over all samples of two images (H, W, C)."""
     squares = 0.0
     for top in range(0, len(first), _BAND):
         error = first[top : top + _BAND].astype(np.float32) - second[top : top + _BAND]
         squares += float(np.square(error).sum(dtype=np.float64))
-    return min(MAX_PSNR, 10 * math.log10(255**2 * first.size / max(squares, 1e-9)))
+    return squares / first.size
+
+
+def psnr(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:
+    """In dB, over all samples of two images (H, W, C)."""
+    return min(MAX_PSNR, 10 * math.log10(255**2 / max(squared_error(first, second), 1e-20)))
 
 
 def ssim(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:

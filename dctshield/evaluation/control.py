@@ -1,27 +1,18 @@
-"""The control that stands beside every method: random noise of the same PSNR."""
+"""The control of a method's output."""
 
 from __future__ import annotations
 
-import torch
+import numpy as np
 from PIL import Image
 
-from dctshield.evaluation.scene import Scene, as_tensor, from_tensor
-
-_BISECTIONS = 20
+from dctshield.checks.control import with_noise
+from dctshield.checks.fidelity import psnr
+from dctshield.evaluation.scene import Scene
+from dctshield.pixels import as_image, as_pixels
 
 
 def control(clean: Scene, protected: Image.Image) -> Image.Image:
-    """The photo with white noise on its subject, as far from it as `protected` is.
-
-    The strength is searched for, since rounding and clipping both change the error.
-    """
-    cpu = torch.device("cpu")
-    source = as_tensor(clean.image, cpu)
-    wanted = (as_tensor(protected, cpu) - source).square().mean()
-    noise = torch.randn(source.shape, generator=clean.generator("control")) * clean.subject(cpu)
-    low, high = 0.0, 255.0
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        noisy = (source + middle * noise).round().clamp(0, 255)
-        low, high = (middle, high) if (noisy - source).square().mean() < wanted else (low, middle)
-    return from_tensor(source + high * noise)
+    """The photo with white noise on its subject, as far from it as `protected` is."""
+    source, seed = as_pixels(clean.image), clean.generator("control").initial_seed()
+    subject = None if clean.mask is None else np.asarray(clean.mask) > 0
+    return as_image(with_noise(source, psnr(source, as_pixels(protected)), subject, seed))

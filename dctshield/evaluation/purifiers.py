@@ -37,7 +37,7 @@ def load_purifier(choice: choices.Choice, models: Models) -> Purify:
 
 
 def jpeg(scene: Scene, quality: int) -> Scene:
-    view = dataclasses.replace(View.own(scene.image.size), quality_after=quality)
+    view = dataclasses.replace(View.own(scene.image.size), quality=quality)
     return scene.showing(view.apply(scene.image).convert("RGB"))
 
 

@@ -29,30 +29,31 @@ def basis(device: torch.device) -> Tensor:
 
 
 @functools.cache
-def _colour_matrices(device: torch.device) -> tuple[Tensor, Tensor]:
+def colour_matrices(device: torch.device) -> tuple[Tensor, Tensor]:
+    """RGB to YCbCr, and back."""
     luma = torch.tensor([_RED, 1 - _RED - _BLUE, _BLUE])
     red, _, blue = torch.eye(3)
     forward = torch.stack([luma, (blue - luma) / (2 - 2 * _BLUE), (red - luma) / (2 - 2 * _RED)])
     return forward.to(device), forward.inverse().to(device)
 
 
-def to_pixels(components: Tensor) -> Tensor:
-    """Centred Y or YCbCr (..., C, H, W) as grey or RGB of the same shape, from 0 to 255."""
-    if components.shape[-3] == 3:
-        inverse = _colour_matrices(components.device)[1]
-        components = (inverse @ components.flatten(-2)).view(components.shape)
-    return (components + 128).clamp(0, 255)
+def to_components(colours: Tensor) -> Tensor:
+    """Grey or RGB (..., C, H, W) as Y or YCbCr, with no offset."""
+    return _mixed(colours, colour_matrices(colours.device)[0])
+
+
+def to_colours(components: Tensor) -> Tensor:
+    """The inverse of `to_components`."""
+    return _mixed(components, colour_matrices(components.device)[1])
 
 
 def transform(images: Tensor) -> list[Tensor]:
     """Planes of unquantized coefficients for images (N, 1 or 3, H, W) from 0 to 255."""
-    centred = images - 128
+    components = to_components(images - 128)
     if images.shape[1] == 1:
-        return [_dct(centred)]
-    forward = _colour_matrices(images.device)[0]
-    components = (forward @ centred.flatten(-2)).view(images.shape)
+        return [dct(components)]
     chroma = functional.avg_pool2d(_extend(components[:, 1:], 2), 2)
-    return [_dct(components[:, :1]), _dct(chroma)]
+    return [dct(components[:, :1]), dct(chroma)]
 
 
 def encode(images: Tensor, quality: int) -> list[Tensor]:
@@ -72,7 +73,7 @@ def decode(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> Ten
         # libjpeg's triangle filter is bilinear interpolation between sample centres.
         doubled = functional.interpolate(real, scale_factor=2.0, mode="bilinear")
         components.append(doubled[..., :height, :width])
-    return to_pixels(torch.cat(components, 1))
+    return (to_colours(torch.cat(components, 1)) + 128).clamp(0, 255)
 
 
 def round_through(values: Tensor) -> Tensor:
@@ -80,12 +81,17 @@ def round_through(values: Tensor) -> Tensor:
     return values.detach().round() + (values - values.detach())
 
 
+def _mixed(planes: Tensor, matrix: Tensor) -> Tensor:
+    return planes if planes.shape[-3] == 1 else (matrix @ planes.flatten(-2)).view(planes.shape)
+
+
 def _extend(planes: Tensor, multiple: int) -> Tensor:
     height, width = planes.shape[-2:]
     return functional.pad(planes, (0, -width % multiple, 0, -height % multiple), mode="replicate")
 
 
-def _dct(planes: Tensor) -> Tensor:
+def dct(planes: Tensor) -> Tensor:
+    """Blocks (N, C, rows, columns, 8, 8) of coefficients, for samples (N, C, H, W)."""
     waves = basis(planes.device)
     return waves @ _extend(planes, 8).unfold(2, 8, 8).unfold(3, 8, 8) @ waves.T
 

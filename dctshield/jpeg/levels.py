@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dctshield.jpeg import codec
+from dctshield.jpeg.tables import tables
 from dctshield.tensors import to_tensor
 
 _BAND_PIXELS = 2**20
@@ -19,14 +20,25 @@ def _band_height(width: int) -> int:
     return 16 * max(4, _BAND_PIXELS // width // 16)
 
 
-def levels_of(pixels: NDArray[np.uint8], quality: int) -> list[Tensor]:
-    """α: int16 planes (components, rows, columns, 8, 8) for pixels (H, W, 1 or 3)."""
+def levels_of(
+    pixels: NDArray[np.uint8],
+    quality: int,
+    change: Callable[[int, int], Sequence[Tensor]] = lambda top, bottom: (),
+) -> list[Tensor]:
+    """α: int16 planes (components, rows, columns, 8, 8) for pixels (H, W, 1 or 3).
+
+    `change` gives coefficients to add to the planes of the rows `top:bottom`, before rounding.
+    """
     step = _band_height(pixels.shape[1])
     bands = []
     for top in range(0, len(pixels), step):
         band = to_tensor(pixels[top : top + step])
-        bands.append([plane[0].to(torch.int16) for plane in codec.encode(band[None], quality)])
-    return [torch.cat(parts, 1) for parts in zip(*bands, strict=True)]
+        planes = codec.transform(band[None])
+        for plane, extra in zip(planes, change(top, top + band.shape[1]), strict=False):
+            plane.add_(extra)
+        pairs = zip(planes, tables(quality), strict=False)
+        bands.append([(plane[0] / table).round().to(torch.int16) for plane, table in pairs])
+    return [_codable(torch.cat(parts, 1)) for parts in zip(*bands, strict=True)]
 
 
 def pixels_of(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> NDArray[np.uint8]:
@@ -45,11 +57,11 @@ def pixels_of(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> 
 
 
 def moved(levels: Tensor, delta: Tensor) -> Tensor:
-    """α + δ for a δ on the lowest frequencies, kept within what baseline JPEG can code."""
-    result = levels.to(delta.dtype, copy=True)
-    count = delta.shape[-1]
-    result[..., :count, :count] += delta
-    coefficients = result.view(*result.shape[:-2], 64)
-    coefficients[..., 0].clamp_(-1024, 1023)
-    coefficients[..., 1:].clamp_(-1023, 1023)
-    return result
+    """α + δ, kept within what baseline JPEG can code."""
+    return _codable(levels + delta)
+
+
+def _codable(levels: Tensor) -> Tensor:
+    means = levels[..., 0, 0].clamp(-1024, 1023)
+    levels.clamp_(-1023, 1023)[..., 0, 0] = means
+    return levels

@@ -35,3 +35,8 @@ class Photo:
     def size(self) -> tuple[int, int]:
         """Width and height."""
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    @property
+    def subject(self) -> NDArray[np.bool_] | None:
+        """What to protect: the mask, or else whatever transparency leaves visible."""
+        return self.mask if self.mask is not None or self.alpha is None else self.alpha > 0

@@ -17,9 +17,10 @@ import torch
 
 from dctshield import devices
 from dctshield.errors import PhotoError, WorkerError
+from dctshield.solver.delta import Round
 from dctshield.solver.loop import accumulate, batches
 from dctshield.solver.objectives import Objective
-from dctshield.solver.search import Pass, Round, Search
+from dctshield.solver.search import Pass, Search
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

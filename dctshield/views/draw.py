@@ -11,45 +11,39 @@ from dctshield.views.view import Span, View, shrunk
 
 #: The most that a crop takes from each side.
 MAX_CROP = 1 / 8
-_FILTERS = ("lanczos", "lanczos", "bicubic", "bilinear", "box")
-# Steps take these turns in order, so that even a short run meets every kind of view in the right
-# proportion. A turn names an end of the edit range, which is where most editors work, or `any`
-# size in it; then a crop or a stretch to a square; then JPEG before or after the resize.
-_TURNS = (
-    *("low", "high after", "any", "high crop", "low after", "high", "any", "low crop before"),
-    *(
-        "low",
-        "high after",
-        "any square",
-        "any crop after",
-        "low before",
-        "high",
-        "any",
-        "any after",
+#: A cut-out of a larger photo is taken as if the photo had this long side.
+MAX_CLOSE_UP = 4096
+_FILTERS = ("lanczos", "lanczos", "lanczos", "bicubic", "bilinear", "box")
+
+# Steps take these turns in order, so that even a short run meets each kind of view in the right
+# proportion. A turn names one of three sizes in the edit range, or a close-up of the photo at its
+# own resolution. It may add a crop, which also gives the sizes in between; a stretch to a square;
+# a copy that a site has served as JPEG; or JPEG at the editor's size. Few sizes mean few shapes,
+# which is what batches and CUDA graphs need.
+_TURNS = {
+    "edits": (
+        *("low", "high", "low crop", "middle", "low served", "high", "low", "low crop"),
+        *("middle crop", "high", "low square", "low served", "low crop", "high", "middle", "low"),
     ),
-)
+    "edits+crops": (
+        *("low", "high jpeg", "close", "low jpeg", "middle crop", "low crop jpeg"),
+        *("close", "high", "low jpeg", "middle jpeg", "close", "low square served"),
+    ),
+}
 # For a photo under the range, which editors take at its own size.
-_OWN_TURNS = (
-    "low",
-    "low after",
-    "low crop",
-    "low after",
-    "low",
-    "low after",
-    "low",
-    "low square before",
-)
-_GOLDEN = (math.sqrt(5) - 1) / 2
+_OWN_TURNS = {
+    "edits": ("low", "low", "low crop", "low", "low", "low square", "low crop", "low"),
+    "edits+crops": ("low", "low jpeg", "low crop", "low jpeg", "low", "low jpeg"),
+}
 
 
 @dataclass(frozen=True)
 class Views:
-    """The views of one photo under one kind of preset."""
+    """The views of a photo of (width, height) under one kind of preset."""
 
     kind: str
     size: tuple[int, int]
     edit_range: tuple[int, int]
-    seed: int
 
     @property
     def long_sides(self) -> tuple[int, int]:
@@ -58,29 +52,39 @@ class Views:
         return low, high
 
     @property
-    def shrinks(self) -> tuple[float, float]:
-        """Photo pixels to a pixel of the largest and of the smallest uncropped edit."""
-        low, high = self.long_sides
-        return max(self.size) / high, max(self.size) / low
-
-    @property
-    def finest_shrink(self) -> float:
-        """Photo pixels to a pixel of the sharpest view that can be drawn."""
-        return max(1, self.shrinks[0] * (1 - 2 * MAX_CROP)) if self.kind == "edits" else 1
+    def sharpest(self) -> int:
+        """The long side at which the sharpest uncropped view shows the photo."""
+        high = self.long_sides[1]
+        return high if self.kind == "edits" else min(max(self.size), max(high, MAX_CLOSE_UP))
 
     @property
     def covers_checks(self) -> bool:
         """Whether more steps can help every check view."""
-        return self.kind != "own" or self.shrinks[0] == 1
+        return self.kind != "own" or self.long_sides[1] == max(self.size)
 
-    def draw(self, step: int, rng: random.Random) -> list[View]:
-        """The views of one step."""
+    def draw(self, step: int, rng: random.Random) -> View:
+        """The view of one step."""
         if self.kind == "own":
-            return [View.own(self.size)]
-        views = [self._edit(step, rng)]
-        if self.kind == "edits+crops" and self.shrinks[0] > 1:
-            views.append(self._close_up(rng))
-        return views
+            return View.own(self.size)
+        low, high = self.long_sides
+        turns = (_OWN_TURNS if low == max(self.size) else _TURNS)[self.kind]
+        place, *turn = turns[step % len(turns)].split()
+        if place == "close":
+            return self._close_up(rng)
+        margins = [0.0] * 4
+        if "crop" in turn:
+            depth = MAX_CROP * rng.uniform(0.2, 1)
+            margins = [depth * rng.uniform(0.97, 1) for _ in margins]
+        side = {"low": low, "middle": math.sqrt(low * high), "high": high}[place]
+        view = self._cropped(margins, side, square="square" in turn)
+        return replace(
+            view,
+            across=_trimmed(view.across, rng),
+            down=_trimmed(view.down, rng),
+            filter=rng.choice(_FILTERS),
+            served=self._served(rng.randint(65, 85)) if "served" in turn else None,
+            quality=round(65 + 15 * rng.random() ** 2) if "jpeg" in turn else None,
+        )
 
     def checks(self, centre: tuple[float, float]) -> list[View]:
         """The views on which the written file is judged; `centre` is the subject's, in pixels."""
@@ -89,49 +93,32 @@ class Views:
             sides = [] if self.covers_checks else sorted({low, high})
             return [View.own(self.size), *(self._cropped((0, 0, 0, 0), side) for side in sides)]
         # Hamming's filter is never drawn, nor is any crop twice, so none of these was optimised.
-        views = [
-            self._cropped((0.011, 0.017, 0.013, 0.007), low),
-            replace(self._cropped((0, 0, 0, 0), (low + high) / 2), quality_after=80),
-            self._cropped((0.031, 0.023, 0.019, 0.037), high),
-        ]
-        views[1] = replace(views[1], filter="hamming")
-        if self.kind == "edits+crops" and self.shrinks[0] > 1:
+        views = [self._cropped((0.031, 0.023, 0.019, 0.037), side) for side in {low, high}]
+        whole = replace(self._cropped((0, 0, 0, 0), low), filter="hamming")
+        if self.kind == "edits":
+            return [*views, replace(whole, served=self._served(80))]
+        views.append(replace(whole, quality=80))
+        if self.sharpest > high:
             spans = []
             for middle, extent in zip(centre, self.size, strict=True):
-                length = min(extent, low)
+                length = min(extent, round(low * max(self.size) / self.sharpest))
                 start = min(max(0, round(middle - length / 2)), extent - length)
-                spans.append(Span.whole(start, start + length))
+                spans.append(Span.whole(start, start + length, min(low, length)))
             views.append(View(spans[0], spans[1]))
         return views
 
-    def _edit(self, step: int, rng: random.Random) -> View:
-        low, high = self.long_sides
-        turns = _OWN_TURNS if low == max(self.size) else _TURNS
-        end, *turn = turns[step % len(turns)].split()
-        # Golden-ratio strides leave no gaps. The power favours small views, which are the hardest.
-        anywhere = ((step * _GOLDEN + self.seed % 1000 / 1000) % 1) ** 1.5
-        place = {"low": 0, "high": 1, "any": anywhere}[end]
-        margins = [0.0] * 4
-        if "crop" in turn:
-            depth = min(MAX_CROP, MAX_CROP * rng.uniform(0, 1.6))
-            margins = [depth * rng.uniform(0.9, 1) for _ in margins]
-        view = self._cropped(margins, low * (high / low) ** place, square="square" in turn)
-        quality = round(65 + 30 * rng.random() ** 2)
-        return replace(
-            view,
-            across=_trimmed(view.across, rng),
-            down=_trimmed(view.down, rng),
-            filter=rng.choice(_FILTERS),
-            quality_before=quality if "before" in turn else None,
-            quality_after=quality if "after" in turn else None,
-        )
+    def _served(self, quality: int) -> View | None:
+        """A site's JPEG at twice the range's low end, if the photo is nearly that large."""
+        low = self.edit_range[0]
+        if max(self.size) < 1.5 * low:
+            return None
+        return replace(self._cropped((0, 0, 0, 0), 2 * low), quality=quality)
 
     def _close_up(self, rng: random.Random) -> View:
         """All of the photo, off the block grid, as sharp as a cut-out is; tiles are the crops."""
-        shrink = self.shrinks[0] ** max(0, rng.uniform(-1.5, 1))
+        side = self.sharpest * (self.long_sides[1] / self.sharpest) ** max(0, rng.uniform(-1, 0.7))
         width, height = self.size
-        margins = (rng.randrange(8) / width, rng.randrange(8) / height, 0, 0)
-        return self._cropped(margins, max(self.size) / shrink)
+        return self._cropped((rng.randrange(8) / width, rng.randrange(8) / height, 0, 0), side)
 
     def _cropped(self, margins: Sequence[float], long_side: float, *, square: bool = False) -> View:
         """The photo less its left, top, right and bottom `margins`, shrunk to `long_side`."""
@@ -140,7 +127,10 @@ class Views:
             start, stop = round(before * extent), extent - round(after * extent)
             edges.append((start, stop) if stop - start >= 8 else (0, extent))
         (left, right), (top, bottom) = edges
-        size = shrunk((right - left, bottom - top), long_side)
+        # A crop keeps the whole photo's shape, unless that would enlarge it.
+        size = shrunk(self.size, long_side)
+        if size[0] > right - left or size[1] > bottom - top:
+            size = (right - left, bottom - top)
         if square:
             size = (min(max(size), right - left, bottom - top) // 8 * 8,) * 2
         return View(Span.whole(left, right, size[0]), Span.whole(top, bottom, size[1]))

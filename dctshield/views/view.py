@@ -1,4 +1,4 @@
-"""One thing that may happen to a file: recompress, crop, shrink, recompress."""
+"""One thing that may happen to a file: a site serves it, and it is cropped, shrunk, saved."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 
 class Span(NamedTuple):
@@ -59,14 +60,16 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """A view of a photo, in the order that its fields are applied."""
+    """A view of a photo. Its spans count in the photo's pixels, also where a copy is served."""
 
     across: Span
     down: Span
     #: A lower-case name from `PIL.Image.Resampling`.
     filter: str = "lanczos"
-    quality_before: int | None = None
-    quality_after: int | None = None
+    #: The JPEG quality at which the view is saved.
+    quality: int | None = None
+    #: A copy of the whole photo, from which this view is taken.
+    served: View | None = None
 
     @classmethod
     def own(cls, size: tuple[int, int]) -> View:
@@ -96,14 +99,18 @@ class View:
     def apply(self, image: Image.Image) -> Image.Image:
         """The whole view as Pillow computes it, with its own resize and a real JPEG."""
         box = (self.across.start, self.down.start, self.across.stop, self.down.stop)
-        image = _recompressed(image, self.quality_before)
-        size = (self.across.length, self.down.length)
-        if box != (0, 0, *image.size):
+        size, kernel = (self.across.length, self.down.length), Image.Resampling[self.filter.upper()]
+        if self.served:
+            copy = self.served.apply(image)
+            x, y = copy.width / image.width, copy.height / image.height
+            right, bottom = min(box[2] * x, copy.width), min(box[3] * y, copy.height)
+            image = copy.resize(size, kernel, (box[0] * x, box[1] * y, right, bottom))
+        elif box != (0, 0, *image.size):
             # `crop` would refuse photos above Pillow's global pixel limit.
             image = image.resize((box[2] - box[0], box[3] - box[1]), Image.Resampling.NEAREST, box)
         if size != image.size:
-            image = image.resize(size, Image.Resampling[self.filter.upper()])
-        return _recompressed(image, self.quality_after)
+            image = image.resize(size, kernel)
+        return _recompressed(image, self.quality)
 
 
 def _recompressed(image: Image.Image, quality: int | None) -> Image.Image:
@@ -111,7 +118,8 @@ def _recompressed(image: Image.Image, quality: int | None) -> Image.Image:
         return image
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality)
-    return Image.open(buffer)
+    buffer.seek(0)
+    return JpegImageFile(buffer)  # `Image.open` would refuse the largest photos.
 
 
 def shrunk(size: tuple[int, int], long_side: float) -> tuple[int, int]:
