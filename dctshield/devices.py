@@ -34,6 +34,17 @@ def describe(device: torch.device) -> str:
     return device.type
 
 
+def half_precisions(device: torch.device) -> tuple[str, ...]:
+    """The 16-bit types in which a device is faster than in fp32."""
+    if device.type == "cuda":
+        return ("float16", *["bfloat16"] * (torch.cuda.get_device_capability(device) >= (8, 0)))
+    if device.type == "mps":
+        return ("float16",)
+    # These are torch's private names, so a release without them costs speed and no more.
+    tests = ("_is_amx_tile_supported", "_is_avx512_bf16_supported")
+    return ("bfloat16",) * any(getattr(torch.cpu, name, bool)() for name in tests)
+
+
 def free_memory(device: torch.device) -> int:
     """Bytes that this process could still take on the device."""
     if device.type == "cuda":

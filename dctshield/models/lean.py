@@ -9,8 +9,12 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from diffusers.models.attention_processor import Attention, AttnProcessor, AttnProcessor2_0
 from torch import Tensor, nn
 from torch.nn import functional
+
+#: Up to this many latent cells, attention is a small part of a pass.
+_FUSED_CELLS = 2048
 
 
 def make_lean(model: nn.Module) -> None:
@@ -25,9 +29,28 @@ def make_lean(model: nn.Module) -> None:
                 setattr(parent, activation, nn.Identity())
                 for name in norms:
                     setattr(parent, name, _Layer(_NormSilu, getattr(parent, name)))
+        if getattr(parent, "output_scale_factor", None) == 1:
+            parent.output_scale_factor = _One()  # type: ignore[assignment]
+        if isinstance(parent, Attention) and parent.to_q.weight.dtype == torch.bfloat16:
+            parent.set_processor(_LongAttention())
         for name, child in parent.named_children():
             if type(child) is nn.Conv2d and child.padding_mode == "zeros":
                 setattr(parent, name, _Layer(_Convolve, child))
+
+
+class _One:
+    """A divisor that spares a residual block a pass over its output, there and back."""
+
+    def __rtruediv__(self, values: Tensor) -> Tensor:
+        return values
+
+
+class _LongAttention:
+    """Torch's fused attention multiplies in fp32 on a CPU, which a large view cannot afford."""
+
+    def __call__(self, layer: Attention, x: Tensor, temb: None = None, **_: Any) -> Tensor:
+        processor = AttnProcessor() if x[0, 0].numel() > _FUSED_CELLS else AttnProcessor2_0()
+        return processor(layer, x)
 
 
 class _Layer(nn.Module):
@@ -61,9 +84,9 @@ class _NormSilu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, norm: nn.GroupNorm) -> Tensor:
         count, channels, height, width = x.shape
-        ctx.affine = norm.weight.float(), norm.bias.float()
+        ctx.affine = weight, bias = norm.weight.float(), norm.bias.float()
         normed, mean, inverse_spread = torch.native_group_norm(
-            x, *ctx.affine, count, channels, height * width, norm.num_groups, norm.eps
+            x, weight, bias, count, channels, height * width, norm.num_groups, norm.eps
         )
         ctx.save_for_backward(x, mean, inverse_spread)
         return functional.silu(normed, inplace=True)

@@ -4,190 +4,108 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dctshield import devices
+from dctshield.models.forms import Form, compare, response
+from dctshield.models.graphs import Graphs
 from dctshield.models.lean import make_lean
 from dctshield.models.winograd import WinogradConv
 
 log = logging.getLogger(__name__)
 
-Forward = Callable[[Tensor], Tensor]
 
-_MIN_COSINE = 0.95
-_NORM_TOLERANCE = 0.01
-_USES_BEFORE_CAPTURE = 16
-_MAX_GRAPHS = 8
-
-
-@dataclasses.dataclass(frozen=True)
-class Variant:
-    """One way to run an encoder."""
-
-    name: str
-    dtype: torch.dtype
-    #: For measuring, where a compiled form would be compiled again for `no_grad`.
-    eager: Forward
-    #: For gradient passes.
-    forward: Forward
-    #: Activations that a gradient pass holds at its peak, for each pixel and first-layer channel.
-    held_values: int = 28
-
-
-def plain(model: nn.Module) -> Variant:
+def plain(model: nn.Module) -> Form:
     """The encoder as diffusers ships it."""
-    return Variant("plain fp32", torch.float32, model, model)
+    return Form("plain fp32", torch.float32, model, model)
 
 
-def tuned(model: nn.Module, device: torch.device) -> Variant:
-    """The fastest variant that agrees with `model`, which is on `device` in fp32."""
-    probe = _probe(device)
-    expected = _response(plain(model), probe)
-    for name, build in _candidates(model, device):
+def tuned(model: nn.Module, device: torch.device, precisions: Sequence[str]) -> Form:
+    """The fastest form that agrees with `model`, which is on `device` in fp32."""
+    # A batch of one is compiled apart from all larger ones.
+    probes = [_probe(count, device) for count in ((1,) if device.type == "cpu" else (2, 1))]
+    expected = [response(model, probe) for probe in probes]
+    for name, build in _candidates(model, device, precisions):
         try:
-            variant = build()
-            _compare(_response(variant, probe), expected)
+            form = build()
+            for probe, wanted in zip(probes, expected, strict=True):
+                compare(response(form.forward, probe.to(form.dtype)), wanted)
         except Exception as error:  # Compilers fail in too many ways to list.
+            if devices.is_device_fault(error):
+                raise
             log.warning("The encoder cannot run as %s, and falls back: %s", name, error)
         else:
-            return variant
+            return form
     return plain(model)
 
 
-def _candidates(model: nn.Module, device: torch.device) -> Iterator[tuple[str, Callable[[], Any]]]:
-    dtype = _half_precision(device)
-    if dtype is not None:
-        if device.type == "cuda":
-            yield f"compiled {dtype}", lambda: compiled(model, dtype, graphs=True)
-        yield str(dtype), lambda: halved(model, dtype)
+def _candidates(
+    model: nn.Module, device: torch.device, precisions: Sequence[str]
+) -> Iterator[tuple[str, Callable[[], Form]]]:
+    """In order of speed. The 16-bit types are equally fast, and come in the family's order."""
+    native = [name for name in precisions if name in devices.half_precisions(device)]
+    for name in native if device.type == "cuda" else ():
+        build = functools.partial(compiled, model, getattr(torch, name), graphs=True)
+        yield f"compiled {name}", build
+    for name in native:
+        yield name, functools.partial(halved, model, getattr(torch, name))
     if device.type == "cpu":
-        yield "Winograd fp32", lambda: winograd(model)
+        yield "Winograd fp32", functools.partial(winograd, model)
 
 
-def _half_precision(device: torch.device) -> torch.dtype | None:
-    if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-        return torch.bfloat16 if native else torch.float16
-    if device.type == "mps":
-        return torch.float16
-    native = torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else None
-
-
-def halved(model: nn.Module, dtype: torch.dtype, *, lean: bool = True) -> Variant:
+def halved(model: nn.Module, dtype: torch.dtype, *, lean: bool = True) -> Form:
     """A channels-last copy with 16-bit weights and activations."""
     half = copy.deepcopy(model).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    variant = Variant(str(dtype).removeprefix("torch."), dtype, half, half)
-    return _leaner(variant, half) if next(half.parameters()).is_cpu and lean else variant
+    form = Form(str(dtype).removeprefix("torch."), dtype, half, half)
+    return _leaner(form, half) if next(half.parameters()).is_cpu and lean else form
 
 
-def compiled(model: nn.Module, dtype: torch.dtype, *, graphs: bool, **options: Any) -> Variant:
+def compiled(model: nn.Module, dtype: torch.dtype, *, graphs: bool, **options: Any) -> Form:
     """`halved` with GroupNorm and SiLU fused, compiled for all shapes at once."""
     half = halved(model, dtype, lean=False)
-    forward: Forward = torch.compile(half.forward, dynamic=True, **options)
-    forward = _Guarded(_Graphed(forward) if graphs else forward, half.eager)
-    return dataclasses.replace(half, name=f"compiled {half.name}", forward=forward)
+    # With dynamic shapes Inductor would otherwise leave convolutions in NCHW.
+    options = options or {"options": {"force_layout_optimization": True}}
+    forward = torch.compile(half.forward, dynamic=True, **options)
+    return dataclasses.replace(
+        half,
+        name=f"compiled {half.name}",
+        forward=Graphs(forward) if graphs else forward,
+        fallback=half,
+    )
 
 
-def winograd(model: nn.Module) -> Variant:
+def winograd(model: nn.Module) -> Form:
     """A channels-last copy whose 3×3 weights are transformed once, ahead of all passes."""
     fast = copy.deepcopy(model).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     for parent in list(fast.modules()):
         for name, child in parent.named_children():
             if WinogradConv.suits(child):
                 setattr(parent, name, WinogradConv(child))
-    return _leaner(Variant("Winograd fp32", torch.float32, fast, fast), fast)
+    return _leaner(Form("Winograd fp32", torch.float32, fast, fast), fast)
 
 
-def _leaner(variant: Variant, model: nn.Module) -> Variant:
+def _leaner(form: Form, model: nn.Module) -> Form:
     make_lean(model)
-    return dataclasses.replace(variant, held_values=10)
+    fused = any(isinstance(layer, nn.GroupNorm) for layer in model.modules())
+    return dataclasses.replace(form, held_values=10) if fused else form
 
 
-class _Guarded:
-    """Runs eagerly from the moment that a new shape fails to compile."""
-
-    def __init__(self, forward: Forward, eager: Forward) -> None:
-        self._forward, self._eager = forward, eager
-        self._worked = False
-
-    def __call__(self, images: Tensor) -> Tensor:
-        try:
-            latents = self._forward(images)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            if not self._worked:
-                raise
-            log.warning("Compiling the encoder failed, so it runs eagerly from now on: %s", error)
-            self._forward = self._eager
-            return self._eager(images)
-        self._worked = True
-        return latents
-
-
-class _Graphed:
-    """Replays CUDA graphs for the few shapes that keep coming back.
-
-    The graphs share one memory pool, which is safe because each forward pass is followed by its
-    own backward pass before any other begins.
-    """
-
-    def __init__(self, forward: Forward) -> None:
-        self._forward = forward
-        self._uses: Counter[torch.Size] = Counter()
-        self._graphs: dict[torch.Size, Forward] = {}
-        self._pool = torch.cuda.graph_pool_handle()
-
-    def __call__(self, images: Tensor) -> Tensor:
-        if len(self._graphs) < _MAX_GRAPHS:
-            self._uses[images.shape] += 1
-            if self._uses[images.shape] == _USES_BEFORE_CAPTURE:
-                self._graphs[images.shape] = self._capture(images.detach())
-        return self._graphs.get(images.shape, self._forward)(images)
-
-    def _capture(self, images: Tensor) -> Forward:
-        direct = Variant("direct", images.dtype, self._forward, self._forward)
-        try:
-            graph: Any = torch.cuda.make_graphed_callables(
-                lambda x: self._forward(x), (images.clone().requires_grad_(),), pool=self._pool
-            )
-            replayed = dataclasses.replace(direct, forward=graph)
-            _compare(_response(replayed, images), _response(direct, images))
-        except RuntimeError as error:
-            log.warning("No CUDA graph for shape %s: %s", tuple(images.shape), error)
-            return self._forward
-        return graph
-
-
-def _probe(device: torch.device) -> Tensor:
-    """Images with a photo's mix of smooth shapes and grain, the same on every call."""
+def _probe(count: int, device: torch.device) -> Tensor:
+    """Images with a photo's shading, edges and grain, the same on every call."""
     generator = torch.Generator().manual_seed(0)
-    count, size = (1, (32, 40)) if device.type == "cpu" else (2, (192, 256))
-    shapes = functional.interpolate(
-        torch.rand(count, 3, 4, 5, generator=generator) * 1.6 - 0.8, size, mode="bilinear"
-    )
-    return (shapes + 0.05 * torch.randn(shapes.shape, generator=generator)).to(device)
+    height, width = (48, 64) if device.type == "cpu" else (192, 256)
 
+    def layer(cell: int, mode: str) -> Tensor:
+        shape = height // cell, width // cell
+        grey, colour = (torch.randn(count, c, *shape, generator=generator) for c in (1, 3))
+        return functional.interpolate(grey + colour / 3, (height, width), mode=mode)
 
-def _response(variant: Variant, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The latent's norm and its gradient."""
-    inputs = images.to(variant.dtype, memory_format=torch.channels_last, copy=True)
-    with torch.enable_grad():
-        latents = variant.forward(inputs.requires_grad_()).float()
-        (gradient,) = torch.autograd.grad(latents.square().sum() / 2, inputs)
-    return latents.detach().norm(), gradient.float().flatten().clone()
-
-
-def _compare(found: tuple[Tensor, Tensor], expected: tuple[Tensor, Tensor]) -> None:
-    error = abs(float(found[0] / expected[0]) - 1)
-    cosine = float(functional.cosine_similarity(found[1], expected[1], dim=0))
-    if not (error <= _NORM_TOLERANCE and cosine >= _MIN_COSINE):
-        raise RuntimeError(
-            f"it disagrees with the plain encoder (latent norm off by {error:.1%}, "
-            f"gradient cosine {cosine:.3f})"
-        )
+    shading = sum(layer(cell, "bilinear") * cell**0.5 / 25 for cell in (1, 2, 4, 8, 16))
+    return (shading + layer(12, "nearest") / 4).clamp(-1, 1).to(device)

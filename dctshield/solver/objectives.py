@@ -29,11 +29,21 @@ class Objective:
     def gradients(
         self, images: Tensor, masks: Sequence[Tensor | None], seeds: Sequence[int]
     ) -> Tensor:
-        """For each of images (N, 3, H, W), the gradient of the logarithm of its own distance.
+        """For each of images (N, 3, H, W), the gradient of its own distance, at a common scale.
 
-        The logarithm gives the direction of the distance itself, at a scale that is the same for
-        every photo, view and VAE. A distance that is not finite gives a gradient that is not.
+        Its root mean square times its size is 1, so that every view and every VAE weighs the same.
+        A distance that is not finite gives a gradient that is not.
         """
+        try:
+            return self._gradients(images, masks, seeds)
+        except Exception as error:
+            if not self.encoder.recover(error):
+                raise
+        return self._gradients(images, masks, seeds)
+
+    def _gradients(
+        self, images: Tensor, masks: Sequence[Tensor | None], seeds: Sequence[int]
+    ) -> Tensor:
         goal = self._goal(images)
         images = images.detach().requires_grad_()
         latents = self.encoder(images)
@@ -41,9 +51,9 @@ class Objective:
         losses = torch.stack([energy(*pair) for pair in zip(errors, masks, strict=True)])
         losses = (losses + 1e-12).log() / 2
         # Scaled so that 16-bit gradients stay far from underflow at any size.
-        scale = errors[0].numel()
-        (gradients,) = torch.autograd.grad(losses.sum() * scale, images)
-        return gradients / scale + 0 * losses.detach().view(-1, 1, 1, 1)
+        (gradients,) = torch.autograd.grad(losses.sum() * errors[0].numel(), images)
+        sizes = gradients.square().mean((1, 2, 3), keepdim=True).sqrt() * images[0].numel()
+        return gradients / (sizes + 1e-20) + 0 * losses.detach().view(-1, 1, 1, 1)
 
     def _goal(self, images: Tensor) -> Tensor | float:
         if self._target is None:

@@ -30,6 +30,8 @@ Progress = Callable[[int, int], None]
 MAX_TILE = 1024
 MIN_TILE = 64
 _IDLE_SECONDS = 0.5
+#: The most that a pass takes where the encoder shares main memory, so that 8 GB of it suffice.
+_SHARED_BYTES = 4.05e9
 
 
 @dataclass(eq=False)
@@ -48,11 +50,14 @@ class Solver:
     ) -> None:
         self.objectives, self.device = objectives, device
         cost = max(objective.encoder.bytes_per_pixel for objective in objectives)
-        # CUDA graphs keep a second set of activations.
-        fits = int(devices.free_memory(device) * (0.4 if device.type == "cuda" else 0.7) / cost)
+        free = devices.free_memory(device)
+        if device.type == "cuda":  # Its graphs keep a second set of activations.
+            fits = int(0.4 * free / cost)
+        else:
+            fits = min(MAX_TILE**2, int(min(0.7 * free, _SHARED_BYTES) / cost))
         self.batch_size = batch_size or (4 if device.type == "cpu" else min(16, fits // 512**2 + 1))
         #: Pixels that one pass may hold.
-        self.room = self._full_room = max(fits, MIN_TILE**2)
+        self.pass_pixels = self._most_pixels = max(fits, MIN_TILE**2)
         self._waiting: deque[_Job] = deque()
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._active: list[_Job] = []
@@ -63,17 +68,17 @@ class Solver:
     @property
     def tile(self) -> int:
         """The side of the largest square that one pass may hold."""
-        return max(MIN_TILE, min(MAX_TILE, math.isqrt(self.room) // 64 * 64))
+        return max(MIN_TILE, min(MAX_TILE, math.isqrt(self.pass_pixels)))
 
     @property
     def form(self) -> str:
         """The device, and the form in which the encoders now run on it."""
-        forms = dict.fromkeys(objective.encoder.variant.name for objective in self.objectives)
+        forms = dict.fromkeys(objective.encoder.form.name for objective in self.objectives)
         return f"{devices.describe(self.device)}, {' and '.join(forms)}"
 
     @functools.cached_property
     def pixel_seconds(self) -> float:
-        """The time of a gradient pass for each pixel of its view, from one timed pass."""
+        """The time of a gradient pass for each pixel of its view, as the encoders' mean."""
 
         def timed() -> float:
             side = min(self.tile, 96 if self.device.type == "cpu" else 512)
@@ -82,7 +87,7 @@ class Solver:
                 started = time.perf_counter()
                 for objective in self.objectives:
                     objective.gradients(images, [None], [0]).cpu()
-            return (time.perf_counter() - started) / side**2
+            return (time.perf_counter() - started) / side**2 / len(self.objectives)
 
         return self.call(timed)
 
@@ -96,7 +101,7 @@ class Solver:
             job.future.cancel()  # After Ctrl-C in the caller, the solver drops the photo.
 
     def call(self, function: Callable[[], T]) -> T:
-        """Run `function` on the device between two steps, again with less room if it must."""
+        """Run `function` on the device between two steps, again with smaller passes if it must."""
         future: Future[T] = Future()
         self._submit(self._calls, (function, future))
         return future.result()
@@ -178,13 +183,13 @@ class Solver:
         self._active = [job for job in self._active if not job.future.done()]
         jobs = {job.search: job for job in self._active}
         due = [due for search in jobs for due in search.passes(self.tile)]
-        for batch in batches(due, self.room):
+        for batch in batches(due, self.pass_pixels):
             if self._stopped:
                 return
             try:
                 accumulate(batch, self.objectives)
             except Exception as error:
-                # The step starts again: with less room, or without the photo at fault.
+                # The step starts again: with smaller passes, or without the photo at fault.
                 if not self._make_room(error, sum(due.view.area for due in batch)):
                     self._drop(jobs[self._culprit(batch).search], error)
                 return
@@ -220,15 +225,17 @@ class Solver:
     def _release(self, job: _Job, error: Exception | None) -> None:
         self._active.remove(job)
         # Small tiles protect less, so the next photo tries whole views again.
-        self.room = max(self.room, min(self._full_room, MAX_TILE**2))
+        self.pass_pixels = max(self.pass_pixels, min(self._most_pixels, MAX_TILE**2))
         _settle(job.future, error)
 
     def _make_room(self, error: Exception, pixels: int) -> bool:
-        """Halve the work of a pass after running out of memory, unless it is tiny already."""
-        if not devices.is_out_of_memory(error) or min(pixels, self.room) <= MIN_TILE**2:
+        """After running out of memory, drop the CUDA graphs, or else halve the work of a pass."""
+        if not devices.is_out_of_memory(error) or min(pixels, self.pass_pixels) <= MIN_TILE**2:
             return False
-        self.room = max(MIN_TILE**2, min(pixels, self.room) // 2)
-        log.warning("Out of memory; going on with %d pixels a pass", self.room)
+        if any([objective.encoder.recover(error) for objective in self.objectives]):  # noqa: C419
+            return True
+        self.pass_pixels = max(MIN_TILE**2, min(pixels, self.pass_pixels) // 2)
+        log.warning("Out of memory; going on with %d pixels a pass", self.pass_pixels)
         return True
 
     def _blamed(self, error: Exception) -> Exception:

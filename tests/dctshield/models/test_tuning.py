@@ -7,10 +7,13 @@ from hypothesis import strategies as st
 from torch import nn
 
 import samples
+from dctshield import devices
 from dctshield.models import tuning, winograd
-from dctshield.models.loading import LatentMean, load_vae
+from dctshield.models.latents import LatentMean
+from dctshield.models.loading import load_vae
 
 CPU = torch.device("cpu")
+BOTH = ("float16", "bfloat16")
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +38,17 @@ def test_winograd_is_the_convolution_forwards_and_backwards(count, height, width
 
 
 def test_a_cpu_without_bf16_gets_winograd(model, monkeypatch):
-    monkeypatch.setattr(tuning, "_half_precision", lambda device: None)
-    variant = tuning.tuned(model, CPU)
-    assert any(isinstance(m, winograd.WinogradConv) for m in variant.forward.modules())
+    monkeypatch.delattr(torch.cpu, "_is_amx_tile_supported")
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    form = tuning.tuned(model, CPU, BOTH)
+    assert any(isinstance(m, winograd.WinogradConv) for m in form.forward.modules())
     assert not any(isinstance(m, winograd.WinogradConv) for m in model.modules())
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_half_precision_passes_the_check(tiny_vae, monkeypatch, dtype):
-    monkeypatch.setattr(tuning, "_half_precision", lambda device: dtype)
-    assert tuning.tuned(LatentMean(load_vae(tiny_vae)), CPU).dtype == dtype
+@pytest.mark.parametrize("name", BOTH)
+def test_half_precision_passes_the_check(tiny_vae, monkeypatch, name):
+    monkeypatch.setattr(devices, "half_precisions", lambda device: (name,))
+    assert tuning.tuned(LatentMean(load_vae(tiny_vae)), CPU, BOTH).name == name
 
 
 @pytest.mark.parametrize(
@@ -56,13 +60,13 @@ def test_half_precision_passes_the_check(tiny_vae, monkeypatch, dtype):
         (lambda model, x: model.no_compiler, "no_compiler"),
     ],
 )
-def test_a_wrong_variant_is_refused_with_its_cause(tiny_vae, monkeypatch, caplog, spoil, cause):
+def test_a_wrong_form_is_refused_with_its_cause(tiny_vae, monkeypatch, caplog, spoil, cause):
     model = LatentMean(load_vae(tiny_vae))
     wrong = dataclasses.replace(
         tuning.plain(model), name="wrong", forward=lambda x: spoil(model, x)
     )
     monkeypatch.setattr(tuning, "_candidates", lambda *_: [("wrong", lambda: wrong)])
-    assert tuning.tuned(model, CPU).name == "plain fp32"
+    assert tuning.tuned(model, CPU, BOTH).name == "plain fp32"
     assert cause in caplog.text
 
 
@@ -73,9 +77,9 @@ def test_the_encoder_traces_whole_and_once_for_all_shapes(tiny_vae):
         graphs.append(graph)
         return graph.forward
 
-    variant = tuning.compiled(model, torch.float32, graphs=False, backend=backend, fullgraph=True)
+    form = tuning.compiled(model, torch.float32, graphs=False, backend=backend, fullgraph=True)
     for shape in [(2, 3, 64, 128), (4, 3, 128, 64), (3, 3, 192, 192)]:
         images = torch.rand(shape).contiguous(memory_format=torch.channels_last)
-        found, expected = response(variant.forward, images), response(model, images)
+        found, expected = response(form.forward, images), response(model, images)
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
     assert len(graphs) == 1
