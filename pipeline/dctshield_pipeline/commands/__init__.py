@@ -9,6 +9,7 @@ COMMANDS = {
     "plan": "show what a run would do and cost; writes nothing",
     "status": "show an output's totals, its failures by cause and its unfinished runs",
     "verify": "check the stored files against their rows",
+    "check": "measure whether a copy of a photo, such as a CDN's, is still protected",
     "prune": "remove outputs whose source is gone or was taken down",
     "report": "make one web page with totals, histograms and before-and-after pictures",
     "evaluate": "run the paper's experiments: methods against purifiers and editors",

@@ -7,13 +7,13 @@ import datetime
 import hashlib
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from dctshield import SettingsError
+from dctshield import Settings, SettingsError
 from dctshield_pipeline.report import pictures, tables
 from dctshield_pipeline.report.cards import CardMaker
 from dctshield_pipeline.report.options import ALL, LATEST, ReportOptions
@@ -23,7 +23,12 @@ from dctshield_transforms.archive import run_files
 from dctshield_transforms.archive.output import IMAGES, Output
 from dctshield_transforms.archive.rows import STATUSES
 
+if TYPE_CHECKING:
+    from dctshield.copies import Copy, Verdict
+
 _RECENT_RUNS = 8
+#: A check's page shows the middle of a larger view, since decoding costs memory.
+_WINDOW = 512
 
 
 def write_report(
@@ -62,7 +67,7 @@ def render(
         gallery[group].append(make_card(row))
 
     script = _asset("slider.js")
-    return _template().render(
+    return _template("page.html").render(
         output=output,
         run=run,
         runs=runs,
@@ -76,6 +81,25 @@ def render(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def render_check(copy: Copy, verdicts: Mapping[str, Verdict], settings: Settings) -> str:
+    """The HTML that shows what each VAE sees of a copy and of its source."""
+    from dctshield.models.round_trip import RoundTrip  # Imports torch.
+
+    seen = {}
+    for family in settings.families:
+        round_trip = RoundTrip(family.model)
+        served, reference = (
+            pictures.middle(pictures.shrunk(image, family.edit_range[0]), _WINDOW)
+            for image in (copy.served, copy.reference)
+        )
+        seen[family.name] = {
+            "The file, at the editor's size": pictures.embedded(served),
+            "The VAE sees the source": pictures.embedded(round_trip(reference)),
+            "The VAE sees the file": pictures.embedded(round_trip(served)),
+        }
+    return _template("check.html").render(verdicts=verdicts, seen=seen, style=_asset("page.css"))
 
 
 def _chosen_run(output: Output, wanted: str, runs: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -111,7 +135,7 @@ def _asset(name: str) -> str:
     return resources.files("dctshield_pipeline.report").joinpath(name).read_text("utf-8")
 
 
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -126,7 +150,7 @@ def _template() -> jinja2.Template:
         "inside": lambda uri, root: (root and locations.relative_to(uri, root)) or uri,
         "base": locations.name_of,
     }
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
 def _span(seconds: float) -> str:
