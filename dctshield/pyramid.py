@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import Tensor
 from torch.nn import functional
@@ -33,8 +34,7 @@ def halvings(planes: Tensor, count: int) -> list[Tensor]:
 def split(planes: Tensor, count: int) -> list[Tensor]:
     """`count` bands, the finest first. The last holds all that is coarser."""
     sizes = halvings(planes, count)
-    pairs = zip(sizes, sizes[1:], strict=False)
-    return [*(fine - stretched(coarse, fine) for fine, coarse in pairs), sizes[-1]]
+    return [*(fine - stretched(coarse, fine) for fine, coarse in pairwise(sizes)), sizes[-1]]
 
 
 def joined(bands: Sequence[Tensor]) -> Tensor:

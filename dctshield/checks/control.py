@@ -34,5 +34,7 @@ def with_noise(
     return noisy
 
 
-def _added(samples: NDArray[np.generic], noise: NDArray[np.float32]) -> NDArray[np.float32]:
+def _added(
+    samples: NDArray[np.float32 | np.uint8], noise: NDArray[np.float32]
+) -> NDArray[np.float32]:
     return np.rint(noise + samples).clip(0, 255)

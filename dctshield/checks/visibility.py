@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -28,19 +29,21 @@ SCREEN = 2048
 
 #: Sensitivity by octave of the screen, from detail of one pixel to that of 32 and more.
 _SENSITIVITY = {
-    "lightness": (2.2, 3.0, 4.5, 5.8, 7.5, 10.0),
-    "red-green": (1.0, 1.0, 1.0, 1.6, 5.0, 8.0),
-    "blue-yellow": (0.3, 0.35, 0.5, 1.1, 3.0, 5.0),
-    "plain error": (1.3, 1.3, 1.3, 1.5, 2.0, 3.0),
+    "lightness": (2.2, 4.3, 5.3, 6.2, 7.5, 10.0),
+    "red-green": (1.9, 1.9, 1.9, 2.7, 6.0, 10.0),
+    "blue-yellow": (0.75, 0.75, 0.95, 1.8, 4.0, 6.0),
+    "plain error": (1.3, 1.3, 1.3, 1.45, 2.0, 3.0),
 }
 #: Texture of this contrast, in grey levels, begins to hide noise.
 _MASKING_CONTRAST = 2.5
 #: How fast each of the four sensitivities falls with texture.
-_MASKING = (0.4, 0.3, 0.3, 0.0)
+_MASKING = (0.45, 0.7, 0.7, 0.0)
+#: Where `Eye.calm` is below this, a photo is busy. Skin and a grainy sky are above it.
+_BUSY = 0.35
 #: The octave over whose pixels the eye sums noise.
-_POOLING_OCTAVE = 3
+_POOLING_OCTAVE = 2
 #: The weighted error that counts as a visibility of 1.
-_UNIT = 7.0
+_UNIT = 7.4
 
 #: Linear sRGB to the three cones' responses, as Oklab has them.
 _CONES = torch.tensor(
@@ -85,7 +88,7 @@ class Eye:
 
     def lenient(self, power: float) -> Eye:
         """An eye that forgives more in texture, and no more on a flat area."""
-        factors = pyramid.halvings(self.calm**power, len(self.prices))
+        factors = pyramid.halvings((self.calm / _BUSY).clamp(max=1) ** power, len(self.prices))
         prices = [price * factor for price, factor in zip(self.prices, factors, strict=True)]
         return dataclasses.replace(self, prices=prices)
 
@@ -129,7 +132,7 @@ def times(matrices: Tensor, vectors: Tensor) -> Tensor:
     return product
 
 
-def _prices(picture: Tensor, calm: Tensor, weights: list[float], channels: int) -> Tensor:
+def _prices(picture: Tensor, calm: Tensor, weights: Sequence[float], channels: int) -> Tensor:
     """One band's quadratic forms."""
     basis = codec.colour_matrices(CPU)[1][:, :channels]
     *factors, plain = (w / _UNIT * calm**power for w, power in zip(weights, _MASKING, strict=True))
@@ -143,7 +146,7 @@ def _prices(picture: Tensor, calm: Tensor, weights: list[float], channels: int) 
 
 
 def _responses(picture: Tensor, basis: Tensor) -> Tensor:
-    """(3, C, h, w): how the opponent channels move as a pixel moves along each column of `basis`."""
+    """(3, C, h, w): how the opponent channels move with each column of `basis`."""
     encoded = ((picture / 255 + 0.055) / 1.055).clamp_(min=0.09)
     light = encoded**2.4
     cones = torch.tensordot(_CONES, light, 1).add_(_FLARE).pow_(-2 / 3)

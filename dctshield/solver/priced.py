@@ -7,6 +7,7 @@ written, so the search costs the same whatever the megapixels, and levels are ro
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dctshield import pyramid
-from dctshield.checks.visibility import Eye, times
+from dctshield.checks.visibility import SCREEN, Eye, times
 from dctshield.jpeg import codec
 from dctshield.jpeg.levels import levels_of
 from dctshield.pixels import resized
@@ -29,14 +30,18 @@ from dctshield.views.view import Span, View
 _MOMENTUM = 0.3
 #: The last step's size, as a share of the first's.
 _LAST_STEP = 1 / 6
+#: Sharp views are dear and so are few. Their steps are longer, by this power of their size.
+_SHARP_STEPS = 0.4
 #: A round starts this far above its allowance, which finds a better pattern, and ends on it.
 _OVERSHOOT = 0.3
 #: How far a step favours spots with small gradients, from 0 (not at all) to 0.5 (fully).
-_LEVELLING = 0.25
+_LEVELLING = 0.3
 #: How hard each step turns down the spots where δ shows most.
 _EVENING = 0.15
 #: The power of `Eye.lenient` in an extra round.
 _LENIENCE = 0.5
+#: An extra round refines the first one's pattern, with steps of this share.
+_EXTRA_STEP = 0.6
 _TINY = 1e-20
 
 
@@ -53,38 +58,29 @@ class PricedDelta:
     ) -> None:
         """The field has `long_side`, and a mean squared error of at most `max_error`."""
         self._pixels, self._recipe, self._max_error = pixels, recipe, max_error
-        self._size = pixels.shape[1], pixels.shape[0]
         self._blocks = free_blocks(cells, recipe.channels)
-        #: The photo as views are made from it: sharp enough for a crop at the field's size.
-        self._base = resized(pixels, min(2 * long_side, max(long_side, 2048)))
-        self._picture = to_tensor(resized(self._base, long_side))
-        self._free = torch.ones(1, 1, 1)
-        if cells is not None:
-            touched = (cells[None, None] > 0).float()
-            self._free = functional.interpolate(touched, self._picture.shape[1:], mode="area")[0]
-            self._free = self._free.ceil()
-        channels = len(self._picture) if recipe.channels == "ycbcr" else 1
-        self._eye = Eye.of(self._picture, max(self._size), channels, float(self._free.mean()))
-        self.values = torch.zeros(channels, *self._picture.shape[1:])
+        self._scene = scene = _Scene.of(pixels, cells, long_side, recipe.channels)
+        self.values = torch.zeros(len(scene.eye.prices[0]), *scene.picture.shape[1:])
 
     def begin(self, schedule: Round, device: torch.device) -> None:
         self._round = schedule
         self.values = self.values.to(device)
         self.gradients = [torch.zeros_like(self.values)]
-        self._work = _Work(self, device, schedule.extra)
+        self._work = _Work(self._scene, self._recipe.epsilon, device, schedule.extra)
 
     def render(self, view: View) -> Rendered:
         delta, work = self.values.detach().requires_grad_(), self._work
+        work.sharpness = min(1, max(view.across.length, view.down.length) / max(delta.shape))
 
         def shown(view: View) -> Tensor:
-            down, across = matrices(view, self._size, work.base)
+            down, across = matrices(view, self._scene.size, work.base)
             planes = [
                 (down @ taller) @ plane @ (across @ wider).T
                 for plane, (taller, wider) in zip(_planes(delta), work.enlarging, strict=False)
             ]
             return down @ work.base @ across.T + codec.to_colours(torch.cat(planes))
 
-        image = render(view, self._size, shown)
+        image = render(view, self._scene.size, shown)
 
         def backward(image_gradient: Tensor) -> None:
             self.gradients[0] += torch.autograd.grad(image, delta, image_gradient)[0]
@@ -95,6 +91,7 @@ class PricedDelta:
         work, eye = self._work, self._work.eye
         left = 1 - index / max(1, self._round.steps - 1)
         size = self._round.step_size * (_LAST_STEP + (1 - _LAST_STEP) * left)
+        size *= work.sharpness**_SHARP_STEPS * (_EXTRA_STEP if self._round.extra else 1)
         allowance = self._recipe.allowance * (1 + _OVERSHOOT * left * (self._round.steps > 1))
 
         # The direction that gains the most for what it shows, at a visibility of 1.
@@ -115,7 +112,7 @@ class PricedDelta:
         self.values = self.values.cpu()
 
     def levels(self, strength: float) -> list[Tensor]:
-        width, height = self._size
+        width, height = self._scene.size
         fields = [[Image.fromarray(f.numpy()) for f in p] for p in _planes(self.values * strength)]
 
         def change(top: int, bottom: int) -> list[Tensor]:
@@ -125,7 +122,7 @@ class PricedDelta:
                 right, down = images[0].width, images[0].height / rows
                 box = (0, first * down, right, min(last * down, images[0].height))
                 size = (columns, last - first)
-                samples = np.stack([i.resize(size, Image.Resampling.LANCZOS, box) for i in images])
+                samples = np.array([i.resize(size, Image.Resampling.LANCZOS, box) for i in images])
                 blocks = codec.dct(torch.from_numpy(samples)[None])
                 found.append(blocks * (free[first // 8 : -(-last // 8)] if free.dim() else free))
             return found
@@ -133,17 +130,45 @@ class PricedDelta:
         return levels_of(self._pixels, self._recipe.quality, change)
 
 
+@dataclass(frozen=True)
+class _Scene:
+    """What is known of a photo before its first step."""
+
+    size: tuple[int, int]
+    #: The photo as views are made from it: sharp enough for a crop at the field's size.
+    base: NDArray[np.uint8]
+    #: The photo (C, h, w) at the field's size.
+    picture: Tensor
+    #: 1 where the field may change, and 0 outside the mask.
+    free: Tensor
+    eye: Eye
+
+    @classmethod
+    def of(
+        cls, pixels: NDArray[np.uint8], cells: Tensor | None, side: int, channels: str
+    ) -> _Scene:
+        base = resized(pixels, min(2 * side, max(side, SCREEN)))
+        picture, free = to_tensor(resized(base, side)), torch.ones(1, 1, 1)
+        if cells is not None:
+            touched = (cells[None, None] > 0).float()
+            free = functional.interpolate(touched, picture.shape[1:], mode="area")[0].ceil()
+        count = len(picture) if channels == "ycbcr" else 1
+        eye = Eye.of(picture, max(pixels.shape[:2]), count, float(free.mean()))
+        return cls((pixels.shape[1], pixels.shape[0]), base, picture, free, eye)
+
+
 class _Work:
     """What a round holds on the device."""
 
-    def __init__(self, delta: PricedDelta, device: torch.device, extra: bool) -> None:
-        self.base, self.free = to_tensor(delta._base, device), delta._free.to(device)
-        self.eye = delta._eye.to(device).lenient(_LENIENCE) if extra else delta._eye.to(device)
+    def __init__(self, scene: _Scene, bound: float, device: torch.device, extra: bool) -> None:
+        self.base, self.free = to_tensor(scene.base, device), scene.free.to(device)
+        self.eye = (scene.eye.lenient(_LENIENCE) if extra else scene.eye).to(device)
         self.momentum = self.activity = torch.zeros((), device=device)
+        self.sharpness = 1.0
         self._inverses = [_inverse(price) for price in self.eye.prices]
-        picture, bound = delta._picture.to(device), delta._recipe.epsilon
+        picture = scene.picture.to(device)
         self._limits = (-picture).clamp(min=-bound), (255 - picture).clamp(max=bound)
-        axes = list(zip(delta._size[::-1], picture.shape[1:], self.base.shape[1:], strict=True))
+        axes = list(zip(scene.size[::-1], picture.shape[1:], self.base.shape[1:], strict=True))
         #: For luma and for chroma, the matrices down and across from the field to `base`.
         self.enlarging = [[_enlarging(*axis, n, device) for axis in axes] for n in (1, 2)]
 

@@ -22,8 +22,8 @@ _FILTERS = ("lanczos", "lanczos", "lanczos", "bicubic", "bilinear", "box")
 # which is what batches and CUDA graphs need.
 _TURNS = {
     "edits": (
-        *("low", "high", "low crop", "middle", "low served", "high", "low", "low crop"),
-        *("middle crop", "high", "low square", "low served", "low crop", "high", "middle", "low"),
+        *("low crop", "high", "low", "middle", "low crop", "high", "low served", "low crop"),
+        *("low square", "high", "middle crop", "low crop", "low", "high", "low crop", "low"),
     ),
     "edits+crops": (
         *("low", "high jpeg", "close", "low jpeg", "middle crop", "low crop jpeg"),
@@ -39,7 +39,10 @@ _OWN_TURNS = {
 
 @dataclass(frozen=True)
 class Views:
-    """The views of a photo of (width, height) under one kind of preset."""
+    """The views of a photo of (width, height) under one kind of preset.
+
+    The kind `served` has checks only. It is for a copy to which all else has happened already.
+    """
 
     kind: str
     size: tuple[int, int]
@@ -89,6 +92,8 @@ class Views:
     def checks(self, centre: tuple[float, float]) -> list[View]:
         """The views on which the written file is judged; `centre` is the subject's, in pixels."""
         low, high = self.long_sides
+        if self.kind == "served":
+            return [self._cropped((0, 0, 0, 0), side) for side in {low, high}]
         if self.kind == "own":
             sides = [] if self.covers_checks else sorted({low, high})
             return [View.own(self.size), *(self._cropped((0, 0, 0, 0), side) for side in sides)]

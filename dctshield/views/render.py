@@ -45,7 +45,7 @@ def resampling(span: Span, name: str, extent: int, samples: int, device: torch.d
 def matrices(view: View, size: tuple[int, int], image: Tensor) -> list[Tensor]:
     """Down and across, for an image (C, h, w) of the whole of a photo of (width, height)."""
     axes = zip((view.down, view.across), size[::-1], image.shape[1:], strict=True)
-    return [resampling(span, view.filter, *lengths, image.device) for span, *lengths in axes]
+    return [resampling(span, view.filter, extent, n, image.device) for span, extent, n in axes]
 
 
 def render(view: View, size: tuple[int, int], shown: Callable[[View], Tensor]) -> Tensor:

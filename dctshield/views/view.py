@@ -92,6 +92,7 @@ class View:
         """
         if self.area <= side * side:
             return [self]
+        side -= side % 64
         overlap = max(24, side // 16) if rng else 0
         columns, rows = (span.split(side, overlap, rng) for span in (self.across, self.down))
         return [replace(self, across=across, down=down) for down in rows for across in columns]

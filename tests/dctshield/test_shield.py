@@ -12,7 +12,6 @@ from PIL import Image
 import samples
 from dctshield import PhotoError, Settings, Shield
 from dctshield.jpeg.levels import levels_of
-from dctshield.jpeg.tables import tables
 from dctshield.pixels import as_pixels
 from dctshield.presets import PRESETS
 
@@ -84,26 +83,65 @@ def test_the_ratio_is_measured_inside_the_mask(protect, tiny_vae):
     assert result.latent_ratio == pytest.approx(float(after / before), abs=2e-3)
 
 
-def test_robust_moves_only_what_a_view_can_see_and_within_its_budget(protect, deltas):
-    image = samples.photo(size=(256, 256))
-    result = protect(image, preset="robust", edit_range="24-32", epsilon=4, step_size=50)
-    units = np.abs(deltas(result, image)[0]).max((0, 1)) * tables(95)[0].numpy()
-    assert not units[3:].any()
-    assert not units[:, 3:].any()
-    assert 4 * 4 < units[0, 0] <= 4 * 8
-    assert units[1:, 1:].max() <= 4 * 4
+def error_of(result, image):
+    return np.asarray(opened(result), float) - np.asarray(image)
+
+
+def test_epsilon_bounds_the_change_of_robust_in_grey_levels(protect):
+    image = Image.new("L", (64, 64), 128)
+    bounded, free = (protect(image, preset="robust", epsilon=e, quality=100) for e in (1, 32))
+    assert np.abs(error_of(bounded, image)).max() <= 2 < np.abs(error_of(free, image)).max() / 2
 
 
 def test_robust_spends_more_in_texture_than_on_a_flat_area(protect):
     pixels = np.full((96, 192), 128, np.uint8)
     pixels[:, 96:] = np.random.default_rng(0).integers(68, 188, (96, 96))
+    error = error_of(
+        protect(Image.fromarray(pixels), preset="robust", steps=8, quality=100), pixels
+    )
+    assert error[:, 112:].std() > 1.4 * error[:, :80].std() > 0
 
-    def texture_over_flat(price):
-        result = protect(Image.fromarray(pixels), preset="robust", steps=24, distortion_price=price)
-        error = np.asarray(opened(result), float) - pixels
-        return error[:, 112:].std() / error[:, :80].std()
 
-    assert texture_over_flat(4) > 1.4 * max(1, texture_over_flat(0))
+@pytest.mark.parametrize("preset", ["robust", "strong"])
+def test_each_doubling_of_the_price_takes_3_db_off_the_noise(protect, preset):
+    image = samples.photo(size=SIZE).convert("L")
+    results = [protect(image, preset=preset, distortion_price=p, quality=100) for p in (0.5, 1, 2)]
+    assert np.diff([result.psnr for result in results]) == pytest.approx([3, 3], abs=0.6)
+    assert results[1].visibility == pytest.approx(1, abs=0.15)
+
+
+def test_a_large_photo_is_as_clean_on_a_screen_as_one_of_its_size(protect):
+    large = samples.photo("coffee", (4096, 256))
+    screen = large.resize((2048, 128), Image.Resampling.LANCZOS)
+    found = [protect(image, preset="robust", steps=2).visibility for image in (large, screen)]
+    assert 0.8 < found[0] <= found[1]
+
+
+@pytest.mark.parametrize("preset", ["robust", "strong", "fast", "paper"])
+def test_min_psnr_holds_on_the_bytes_through_the_second_round(protect, preset):
+    image = samples.photo(size=(32, 32)).convert("L")
+    options = {"preset": preset, "max_ratio": 0.01, "steps": 30 if preset == "paper" else None}
+    free = protect(image, **options)
+    held = protect(image, min_psnr=free.psnr + 1.5, **options)
+    measured = 10 * math.log10(255**2 / np.square(error_of(held, image)).mean())
+    assert free.psnr + 1.5 <= measured < free.psnr + 3
+    assert (held.steps, held.weak) == (free.steps, True)
+
+
+def test_a_photo_whose_plain_jpeg_misses_min_psnr_is_weak(protect):
+    assert protect(preset="robust", min_psnr=70).weak
+
+
+def test_the_second_round_adds_noise_only_where_texture_hides_it(protect):
+    pixels = np.full((48, 128), 128, np.uint8)
+    pixels[:, 64:] = np.random.default_rng(0).integers(48, 208, (48, 64))
+    options = {"preset": "robust", "steps": None, "quality": 100}
+    first, second = (
+        error_of(protect(Image.fromarray(pixels), max_ratio=floor, **options), pixels)
+        for floor in (math.inf, 0.01)
+    )
+    assert second[:, 80:].std() > 1.15 * first[:, 80:].std()
+    assert second[:, :48].std() < 1.05 * first[:, :48].std()
 
 
 def test_a_small_subject_gets_no_more_noise_than_a_whole_photo(protect):
@@ -175,11 +213,17 @@ def test_several_encoders_all_fall_and_the_worst_is_reported(protect, tiny_vae, 
     image = samples.photo()
 
     def ratios(result):
-        return [float(latent(v, opened(result)).norm() / latent(v, image).norm()) for v in both]
+        pairs = [
+            [latent(v, i) - centre for i in (opened(result), image)] for v, centre in both.items()
+        ]
+        return [float(after.norm() / before.norm()) for after, before in pairs]
 
-    both = (tiny_vae, other)
-    result = protect(image, vae=both, steps=8)
-    assert result.latent_ratio == pytest.approx(max(ratios(result)), abs=2e-3)
+    both = {tiny_vae: 0, other: shift}
+    result = protect(image, vae=tuple(both), steps=8)
+    assert result.latent_ratios == pytest.approx(
+        dict(zip(both, ratios(result), strict=True)), abs=2e-3
+    )
+    assert result.latent_ratio == max(result.latent_ratios.values())
     assert result.latent_ratio < min(0.99, ratios(protect(image, steps=8))[1])
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dctshield.presets import PRESETS
 from dctshield.views.draw import Views
 from dctshield.views.view import View
 
@@ -12,12 +13,12 @@ kinds = st.sampled_from(["own", "edits", "edits+crops"])
 
 
 def drawn(views, steps=80):
-    return [v for step in range(steps) for v in views.draw(step, random.Random(step))]
+    return [views.draw(step, random.Random(step)) for step in range(steps)]
 
 
-@given(kinds, st.tuples(st.integers(8, 65000), st.integers(8, 9000)) | sizes, st.integers(0, 999))
-def test_views_stay_inside_the_photo_and_never_enlarge(kind, size, seed):
-    views = Views(kind, size, (512, 1024), seed)
+@given(kinds, st.tuples(st.integers(8, 65000), st.integers(8, 9000)) | sizes)
+def test_views_stay_inside_the_photo_and_never_enlarge(kind, size):
+    views = Views(kind, size, (512, 1024))
     for view in drawn(views, 24) + views.checks((0, size[1])):
         for span, extent in zip((view.across, view.down), size, strict=True):
             assert 0 <= span.start <= extent / 8 + 8 or kind == "edits+crops"
@@ -26,49 +27,63 @@ def test_views_stay_inside_the_photo_and_never_enlarge(kind, size, seed):
             assert span.shrink >= 1
 
 
-def test_edits_cover_the_range_the_filters_and_recompression():
-    views = drawn(Views("edits", (4000, 3000), (512, 1024), 0))
-    sides = {view.across.length for view in views}
-    assert (min(sides), max(sides)) == (512, 1024)
-    assert len(sides) > 20
+def test_edits_cover_the_range_the_filters_and_a_sites_recompression():
+    views = drawn(Views("edits", (4000, 3000), (512, 1024)))
+    scales = sorted(4000 / view.across.shrink for view in views)
+    assert (scales[0], scales[-1]) == (512, 1024)
+    assert max(np.diff(np.log2(scales))) < 1 / 3
     assert {view.filter for view in views} == {"lanczos", "bicubic", "bilinear", "box"}
     assert any(view.across.length == view.down.length for view in views)
     assert any(view.across.start % 8 and view.across.start > 400 for view in views)
-    for name in ("quality_before", "quality_after"):
-        qualities = {getattr(view, name) for view in views} - {None}
-        assert 65 <= min(qualities) < max(qualities) <= 95
+    served = [view.served for view in views if view.served]
+    assert {copy.across.length for copy in served} == {1024}
+    assert not any(view.quality for view in views)
+
+
+def test_only_strong_meets_jpeg_at_the_editors_own_size():
+    qualities = {view.quality for view in drawn(Views("edits+crops", (4000, 3000), (512, 1024)))}
+    assert 65 <= min(qualities - {None}) < max(qualities - {None}) <= 80
+
+
+def test_the_default_takes_at_most_12_megapixels_in_few_shapes():
+    def views(size):
+        return drawn(Views("edits", size, (512, 1024)), PRESETS["robust"].steps)
+
+    assert sum(view.area for view in views((4000, 3000))) <= 12e6
+    assert len({view.shape for view in views((4000, 3000))}) <= 4
+    sizes = [(4000, 3000), (3000, 4000), (6000, 4000), (4000, 6000), (3840, 2160)]
+    assert len({view.shape for size in sizes for view in views(size)}) <= 16
 
 
 def test_the_encoders_work_does_not_grow_with_the_megapixels():
     def work(size):
-        return sum(view.area for view in drawn(Views("edits", size, (512, 1024), 0)))
+        return sum(view.area for view in drawn(Views("edits", size, (512, 1024))))
 
     assert work((16000, 12000)) == work((4000, 3000))
 
 
-@given(sizes, st.integers(0, 999))
-def test_check_views_are_never_drawn(size, seed):
-    views = Views("edits", size, (64, 128), seed)
-    if min(size) >= 64:
-        assert not set(views.checks((0, 0))) & set(drawn(views))
+@given(st.tuples(st.integers(129, 3000), st.integers(129, 3000)))
+def test_check_views_are_never_drawn(size):
+    views = Views("edits", size, (64, 128))
+    assert not set(views.checks((0, 0))) & set(drawn(views))
 
 
 def test_own_size_presets_are_checked_at_the_editors_size_too():
     def checked(size):
-        return [view.shape for view in Views("own", size, (512, 1024), 0).checks((0, 0))]
+        return [view.shape for view in Views("own", size, (512, 1024)).checks((0, 0))]
 
     assert checked((800, 600)) == [(600, 800)]
     assert checked((4000, 3000)) == [(3000, 4000), (384, 512), (768, 1024)]
 
 
 def test_strong_sees_all_of_a_large_photo_at_its_own_resolution():
-    views = Views("edits+crops", (4000, 3000), (512, 1024), 0)
-    assert any(view.across.shrink == 1 and view.across.length > 3990 for view in drawn(views, 8))
+    views = Views("edits+crops", (4000, 3000), (512, 1024))
+    assert any(view.across.shrink == 1 and view.across.length > 3990 for view in drawn(views, 24))
     face = views.checks((3000, 1000))[-1]
     assert (face.across.seen, face.down.seen) == ((2744, 3256), (744, 1256))
 
 
-@given(sizes, st.sampled_from([64, 128, 320, 1024]), st.none() | st.integers())
+@given(sizes, st.sampled_from([64, 100, 128, 320, 889, 1024]), st.none() | st.integers())
 def test_tiles_are_bounded_and_cover_the_view(size, side, seed):
     covered = np.zeros(size[::-1], bool)
     for tile in View.own(size).tiles(side, None if seed is None else random.Random(seed)):

@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import random
 
 import pytest
 import torch
@@ -7,58 +8,60 @@ from PIL import Image
 
 import samples
 from dctshield.checks.fidelity import psnr
-from dctshield.jpeg.levels import levels_of
+from dctshield.jpeg.tables import CPU
 from dctshield.jpeg.writer import write_jpeg
 from dctshield.pixels import as_pixels
-from dctshield.views.render import regions, render
+from dctshield.presets import PRESETS
+from dctshield.solver.bounded import BoundedDelta
+from dctshield.solver.delta import Round
+from dctshield.solver.priced import PricedDelta
 from dctshield.views.view import Span, View
 
 SIZE = (301, 203)
 SHRUNK = View(Span.whole(0, 301, 96), Span.whole(0, 203, 64))
 CROPPED = View(Span.whole(21, 290, 128), Span.whole(5, 180, 80))
+SERVED = View(Span.whole(0, 301, 192), Span.whole(0, 203, 128), quality=70)
 
 
-@pytest.fixture(scope="module")
-def alpha():
-    return levels_of(as_pixels(samples.photo(size=SIZE)), 95)
-
-
-def rendered(view, alpha):
-    parts = regions(view, alpha)
-    return render(view, [a[p].float() for a, p in zip(alpha, parts, strict=True)], parts, 95, SIZE)
+def changed(kind):
+    """A δ that is far from zero, so that a view which misplaced it would be far off."""
+    pixels, generator = as_pixels(samples.photo(size=SIZE)), torch.Generator().manual_seed(0)
+    if kind is PricedDelta:
+        delta = PricedDelta(pixels, None, PRESETS["robust"], 152)
+        delta.values = 8 * torch.randn(delta.values.shape, generator=generator)
+    else:
+        delta = BoundedDelta(pixels, None, PRESETS["fast"])
+        delta.values = [torch.randn(v.shape, generator=generator).round() for v in delta.values]
+    delta.begin(Round(1, 1), CPU)
+    return delta
 
 
 @pytest.mark.parametrize(
-    ("view", "decibels"),
+    ("kind", "view", "decibels"),
     [
-        (View.own(SIZE), 48),
-        (View(Span.whole(3, 280), Span.whole(13, 203)), 48),
-        (SHRUNK, 45),
-        (CROPPED, 45),
-        (dataclasses.replace(SHRUNK, filter="bicubic"), 45),
-        (dataclasses.replace(SHRUNK, filter="bilinear"), 45),
-        (dataclasses.replace(SHRUNK, filter="box"), 35),
-        (dataclasses.replace(SHRUNK, quality_before=70), 38),
-        (dataclasses.replace(SHRUNK, quality_after=70), 35),
+        (BoundedDelta, View.own(SIZE), 48),
+        (PricedDelta, SHRUNK, 38),
+        (PricedDelta, CROPPED, 36),
+        (PricedDelta, dataclasses.replace(SHRUNK, filter="bicubic"), 38),
+        (PricedDelta, dataclasses.replace(SHRUNK, filter="bilinear"), 38),
+        (PricedDelta, dataclasses.replace(SHRUNK, filter="box"), 35),
+        (PricedDelta, dataclasses.replace(SHRUNK, served=SERVED), 38),
+        (PricedDelta, dataclasses.replace(SHRUNK, quality=70), 35),
     ],
 )
-def test_a_view_of_the_levels_is_what_pillow_makes_of_the_file(alpha, view, decibels):
-    expected = view.apply(Image.open(io.BytesIO(write_jpeg(alpha, 95, SIZE))))
-    found = rendered(view, alpha).round().byte().permute(1, 2, 0).numpy()
-    assert psnr(found, as_pixels(expected)) >= decibels
+def test_a_view_is_what_pillow_makes_of_the_written_file(kind, view, decibels):
+    delta = changed(kind)
+    found = delta.render(view)[0].round().byte().permute(1, 2, 0).numpy()
+    files = (write_jpeg(delta.levels(strength), 95, SIZE) for strength in (1, 0))
+    expected, without = (as_pixels(view.apply(Image.open(io.BytesIO(data)))) for data in files)
+    assert psnr(found, expected) >= max(decibels, psnr(found, without) + 5)
 
 
-@pytest.mark.parametrize("view", [View.own(SIZE), CROPPED])
-def test_a_tile_is_its_part_of_the_whole_view(alpha, view):
-    whole = rendered(view, alpha)
-    tiles = view.tiles(64)
+@pytest.mark.parametrize(("kind", "view"), [(BoundedDelta, View.own(SIZE)), (PricedDelta, CROPPED)])
+def test_a_tile_is_its_part_of_the_whole_view(kind, view):
+    delta, tiles = changed(kind), view.tiles(64, random.Random(0))
+    whole = delta.render(view)[0]
     assert len(tiles) > 1
     for tile in tiles:
         part = whole[:, tile.down.first : tile.down.last, tile.across.first : tile.across.last]
-        torch.testing.assert_close(rendered(tile, alpha), part, atol=0.01, rtol=0)
-
-
-def test_a_small_view_reads_few_frequencies(alpha):
-    luma, chroma = regions(View(Span.whole(0, 301, 32), Span.whole(0, 203, 24)), alpha)
-    assert alpha[0][luma].shape[-2:] == (2, 2)
-    assert alpha[1][chroma].shape[-2:] == (3, 3)
+        torch.testing.assert_close(delta.render(tile)[0], part, atol=0.01, rtol=0)
