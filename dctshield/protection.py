@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import random
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -14,11 +16,12 @@ from torch import Tensor
 from dctshield import devices
 from dctshield.checks import fidelity
 from dctshield.checks.control import with_noise
-from dctshield.checks.protection import Checker, Pixels, latent_norms
+from dctshield.checks.protection import Checker, Pixels, latent_norm
 from dctshield.checks.visibility import visibility
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import pixels_of
 from dctshield.jpeg.writer import write_jpeg
+from dctshield.models.encoder import Encoder
 from dctshield.photos import Photo, with_mark, with_metadata
 from dctshield.pixels import as_image, as_pixels
 from dctshield.presets import Recipe
@@ -55,24 +58,43 @@ def protect_photo(
         raise
 
 
-def checker_of(photo: Photo, settings: Settings, solver: Solver) -> Checker:
-    """What measures files made from `photo`, on the solver's device between two of its steps."""
-    encoders = [objective.encoder for objective in solver.objectives]
+def checkers_of(
+    photo: Photo, settings: Settings, solver: Solver, kind: str | None = None
+) -> dict[str, Checker]:
+    """By encoder, what measures files made from `photo`: in the preset's views, or a `kind`."""
 
-    def norms(pixels: Pixels, mask: Pixels | None) -> tuple[Tensor, int]:
-        return solver.call(lambda: latent_norms(pixels, mask, encoders, solver.device, solver.tile))
+    def norm(encoder: Encoder, pixels: Pixels, mask: Pixels | None) -> tuple[float, int]:
+        return solver.call(lambda: latent_norm(pixels, mask, encoder, solver.device, solver.tile))
 
-    views = Views(settings.recipe.views, photo.size, settings.edit_range)
-    return Checker(photo.pixels, photo.subject, views, norms)
+    checkers = {}
+    for family, objective in zip(settings.families, solver.objectives, strict=True):
+        views = Views(kind or settings.recipe.views, photo.size, family.edit_range)
+        measure = functools.partial(norm, objective.encoder)
+        checkers[family.name] = Checker(photo.pixels, photo.subject, views, measure)
+    return checkers
+
+
+def ratios_of(
+    checkers: Mapping[str, Checker], output: Pixels, control: Pixels
+) -> tuple[dict[str, float], dict[str, float]]:
+    """By encoder, the worst ratio of `output`, and that of `control` in the same view."""
+    ratios, controls = {}, {}
+    for name, checker in checkers.items():
+        ratios[name], view = checker.worst(output)
+        controls[name] = checker.ratio(as_image(control), view)
+    return ratios, controls
 
 
 def planned_pixels(size: tuple[int, int], settings: Settings) -> float:
-    """The pixels that a photo's first round and its check take through the encoder and back."""
+    """The pixels that a photo's first round and its check take through an encoder and back."""
     size, recipe = shrunk(size, settings.max_side or max(size)), settings.recipe
-    views, rng = Views(recipe.views, size, settings.edit_range), random.Random(0)
-    drawn = [views.draw(step, rng) for step in range(recipe.steps)]
-    # A check is two forward passes, which cost as much as one gradient.
-    return sum(view.area for view in (*drawn, *views.checks((0, 0))))
+    total, rng = 0, random.Random(0)
+    for family in settings.families:
+        views = Views(recipe.views, size, family.edit_range)
+        drawn = [views.draw(step, rng) for step in range(recipe.steps)]
+        # A check is two forward passes, which cost as much as one gradient.
+        total += sum(view.area for view in (*drawn, *views.checks((0, 0))))
+    return total
 
 
 def reopened(data: bytes, photo: Photo) -> Pixels:
@@ -87,22 +109,24 @@ def _protect(
 ) -> Protected:
     recipe = settings.recipe
     kind = _format(photo, settings)
-    search, checker = Search(photo, settings), checker_of(photo, settings, solver)
+    search, checkers = Search(photo, settings), checkers_of(photo, settings, solver)
     for schedule in _rounds(recipe):
         solver.run(search, schedule, progress)
         data, output, psnr = _within_limits(search, photo, settings, kind)
-        worst = checker.worst(output)
-        control = checker.alike(worst, with_noise(photo.pixels, psnr, photo.subject))
-        weak = settings.is_weak(worst.ratio, psnr, control)
-        if not weak or not search.views.covers_checks:
+        ratios, controls = ratios_of(
+            checkers, output, with_noise(photo.pixels, psnr, photo.subject)
+        )
+        weak = settings.is_weak(ratios, controls, psnr)
+        if not weak or not any(views.covers_checks for views in search.views):
             break
     return Protected(
         data=with_metadata(data, photo),
         format=kind,
         width=photo.size[0],
         height=photo.size[1],
-        latent_ratio=worst.ratio,
-        control_ratio=control,
+        latent_ratio=max(ratios.values()),
+        latent_ratios=ratios,
+        control_ratios=controls,
         psnr=psnr,
         ssim=fidelity.ssim(photo.pixels, output),
         visibility=visibility(photo.pixels, output, photo.subject),

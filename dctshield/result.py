@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -30,8 +31,10 @@ class Protected:
     weak: bool
     #: How much the noise shows at screen size; higher is worse.
     visibility: float | None = None
-    #: What random noise of the same PSNR scores in the view that gave `latent_ratio`.
-    control_ratio: float | None = None
+    #: The ratio under each family, or each `vae`. `latent_ratio` is the highest of them.
+    latent_ratios: Mapping[str, float] = field(default_factory=dict, hash=False)
+    #: What random noise of the same PSNR scores, in the view that gave each of those.
+    control_ratios: Mapping[str, float] = field(default_factory=dict, hash=False)
     #: Gradient passes through the encoder.
     steps: int = 0
     #: This photo's share of the solver's time.

@@ -8,15 +8,14 @@ import json
 import math
 import os
 import re
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 from dctshield.errors import SettingsError
+from dctshield.models.families import DEFAULT_RANGE, FAMILIES, Family, family_of
 from dctshield.options import option, options_of
 from dctshield.presets import PRESETS, Recipe
-
-DEFAULT_VAE = "stabilityai/sd-vae-ft-mse"
-DEFAULT_VAE_REVISION = "31f26fdeee1355a5c34592e401dd41e45d25a493"
 
 #: The shortest side that a view may have: two latent cells.
 MIN_SIDE = 16
@@ -90,15 +89,21 @@ class Settings:
     diffusion_model: str | None = option(
         None, "pipeline for the diffusion objective, by hub name or folder", metavar="MODEL"
     )
+    against: tuple[str, ...] = option(
+        (),
+        f"editor families, with commas: {', '.join(FAMILIES)} (default: sd15, unless vae is given)",
+        metavar="NAMES",
+        repeatable=True,
+    )
     vae: tuple[str, ...] = option(
-        (DEFAULT_VAE,),
-        "encoder to protect against: hub name, name@revision or folder; repeat for several",
+        (),
+        "any other encoder: hub name, name@revision or folder; repeat for several",
         metavar="MODEL",
         repeatable=True,
     )
-    edit_range: tuple[int, int] = option(
-        (512, 1024),
-        "long sides, in pixels, to which editors shrink a photo",
+    edit_range: tuple[int, int] | None = option(
+        None,
+        "long sides to which editors shrink a photo (default: each family's own, or 512-1024)",
         parse=parse_range,
         metavar="MIN-MAX",
     )
@@ -141,6 +146,15 @@ class Settings:
         return dataclasses.replace(PRESETS[self.preset], **changes)
 
     @property
+    def families(self) -> tuple[Family, ...]:
+        """The encoders to protect against, each with the sizes at which it is to be met."""
+        asked = [*(FAMILIES[name] for name in self.against), *map(family_of, self.vae)]
+        return tuple(
+            dataclasses.replace(family, edit_range=self.edit_range or family.edit_range)
+            for family in dict.fromkeys(asked or [FAMILIES["sd15"]])
+        )
+
+    @property
     def settings_hash(self) -> str:
         """Names what the user asked for. No release changes it, nor do device and batch size."""
         return _digest(self._asked())
@@ -153,21 +167,29 @@ class Settings:
         differs, the product has changed and the row is outdated.
         """
         rest = {n: v for n, v in self._asked().items() if n not in _RECIPE_FIELDS}
-        rest |= {name: getattr(self, name) for name in _HASHED_FIELDS}
+        rest |= {n: v for n, v in self._spelled().items() if n in _HASHED_FIELDS}
         recipe = dataclasses.asdict(self.recipe)
         numbers = {n: float(v) for n, v in recipe.items() if isinstance(v, Real)}
         return _digest({**rest, **recipe, **numbers, "method": METHOD_VERSION})
 
-    def is_weak(self, latent_ratio: float, psnr: float, control_ratio: float | None = None) -> bool:
-        """Whether a file with these figures must stay unpublished.
+    def floor(self, name: str, control: float | None = None) -> float:
+        """The highest ratio that passes under the encoder of this name in `latent_ratios`.
 
-        It must reach the floor against its source, and half of that drop against the control, which
-        is the source with random noise of the same PSNR. So such noise never passes.
+        A part of the floor's drop must also hold against the `control`, which is the ratio of the
+        source with random noise of the same PSNR. So such noise never passes.
         """
-        floor = self.recipe.max_ratio
-        if control_ratio is not None and floor < 1:
-            floor = min(floor, control_ratio * (1 + floor) / 2)
-        return latent_ratio > floor or psnr < (self.min_psnr or 0)
+        family = FAMILIES.get(name, FAMILIES["sd15"])
+        floor = self.max_ratio or family.max_ratio or self.recipe.max_ratio
+        if control is None or floor >= 1:
+            return floor
+        return min(floor, control * (1 - family.control_share * (1 - floor)))
+
+    def is_weak(
+        self, ratios: Mapping[str, float], controls: Mapping[str, float], psnr: float
+    ) -> bool:
+        """Whether a file with these figures, by encoder, must stay unpublished."""
+        misses = (ratio > self.floor(name, controls.get(name)) for name, ratio in ratios.items())
+        return any(misses) or psnr < (self.min_psnr or 0)
 
     def with_preset(self, preset: str | None) -> Settings:
         """These settings under a manifest row's preset; an empty one changes nothing."""
@@ -175,16 +197,29 @@ class Settings:
 
     def _asked(self) -> dict[str, Any]:
         """The fields that decide the output and are not at their defaults."""
-        fields = (f for f in dataclasses.fields(self) if f.name not in _NEUTRAL_FIELDS)
-        return {f.name: getattr(self, f.name) for f in fields if getattr(self, f.name) != f.default}
+        values = self._spelled()
+        defaults = vars(Settings()) if values["against"] else Settings()._spelled()
+        return {name: value for name, value in values.items() if value != defaults[name]}
+
+    def _spelled(self) -> dict[str, Any]:
+        """The fields that decide the output, in one spelling. `sd15` alone counts as its VAE."""
+        values = {name: v for name, v in vars(self).items() if name not in _NEUTRAL_FIELDS}
+        if set(self.against) <= {"sd15"}:
+            models = tuple(family.model for family in self.families)
+            values.update(against=(), vae=models, edit_range=self.edit_range or DEFAULT_RANGE)
+        return values
 
     def _normalise(self) -> None:
         vae: Any = self.vae
         names: Any = [vae] if isinstance(vae, str | os.PathLike) else vae
         object.__setattr__(self, "vae", tuple(dict.fromkeys(map(os.fspath, names))))
-        sides: Any = self.edit_range
-        sides = parse_range(sides) if isinstance(sides, str) else tuple(sides)
-        object.__setattr__(self, "edit_range", sides)
+        against: Any = self.against
+        listed = against if isinstance(against, str) else ",".join(against)
+        families = re.findall(r"[^,\s]+", listed.lower())
+        object.__setattr__(self, "against", tuple(sorted(set(families), key=_table_order)))
+        if sides := self.edit_range:
+            pair = parse_range(sides) if isinstance(sides, str) else tuple(sides)
+            object.__setattr__(self, "edit_range", pair)
         if self.target is not None:
             object.__setattr__(self, "target", os.fspath(self.target))
         for name, spec in options_of(type(self)).items():
@@ -212,7 +247,8 @@ class Settings:
             "batch_size": ("at least 1", lambda v: v >= 1),
             "max_bytes": ("at least 1", lambda v: v >= 1),
             "max_pixels": ("at least 1", lambda v: v >= 1),
-            "vae": ("at least one hub name or folder", lambda v: v and all(v)),
+            "against": (f"among {', '.join(FAMILIES)}", lambda v: set(v) <= set(FAMILIES)),
+            "vae": ("a hub name or a folder", all),
             "edit_range": (
                 f"MIN-MAX with {MIN_SIDE} <= MIN <= MAX",
                 lambda v: len(v) == 2 and MIN_SIDE <= v[0] <= v[1],
@@ -238,6 +274,10 @@ class Settings:
             raise SettingsError("target is used only with objective target or diffusion")
         if (self.objective == "diffusion") != (self.diffusion_model is not None):
             raise SettingsError("objective diffusion and diffusion_model go together")
+
+
+def _table_order(name: str) -> int:
+    return [*FAMILIES, name].index(name)
 
 
 def _digest(values: dict[str, Any]) -> str:

@@ -49,10 +49,10 @@ class Shield:
 
     def latent_ratio(self, photo: Photo, data: bytes, preset: str | None = None) -> float:
         """The `latent_ratio` of a file that dctshield wrote for `photo`, measured afresh."""
-        from dctshield.protection import checker_of, reopened
+        from dctshield.protection import checkers_of, reopened
 
-        checker = checker_of(photo, self.settings.with_preset(preset), self.solver)
-        return checker.worst(reopened(data, photo)).ratio
+        checkers = checkers_of(photo, self.settings.with_preset(preset), self.solver)
+        return max(checker.worst(reopened(data, photo))[0] for checker in checkers.values())
 
     def protect(
         self,

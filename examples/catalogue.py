@@ -62,7 +62,7 @@ if __name__ == "__main__":
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--max-side", type=int)
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--vae", default=Settings().vae)
+    parser.add_argument("--vae", default=())
     args = parser.parse_args()
     settings = Settings(max_side=args.max_side, steps=args.steps, vae=args.vae)
     protect(args.database, args.photos, args.output, settings)

@@ -64,10 +64,15 @@ ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     HF_HOME=/opt/dctshield/models
 COPY --from=wheel /wheel /opt/dctshield/
 RUN pip install --no-cache-dir --no-deps /opt/dctshield/*.whl && pip check
-# Further hub names for --vae, separated by spaces.
+# Further families for --against and hub names for --vae, separated by spaces.
 ARG MORE_VAES=""
+# A model in infra/models/OWNER/NAME stands in for the hub's.
+COPY infra/models /opt/dctshield/local-models
+ENV DCTSHIELD_MODELS=/opt/dctshield/local-models
 COPY infra/prepare_worker.py /opt/dctshield/
-RUN python /opt/dctshield/prepare_worker.py "${MORE_VAES}"
+# The token for gated models is a build secret, and stays in no layer.
+RUN --mount=type=secret,id=hub_token \
+    HF_TOKEN_PATH=/run/secrets/hub_token python /opt/dctshield/prepare_worker.py "${MORE_VAES}"
 ENV HF_HUB_OFFLINE=1
 # Once more, now as a worker will: with the hub out of reach.
 RUN python /opt/dctshield/prepare_worker.py "${MORE_VAES}"

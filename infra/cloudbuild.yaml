@@ -1,7 +1,17 @@
 # Builds both images and the Flex Template. `terraform output -raw build_command` says how.
 #   _REPOSITORY  the Docker repository     _TEMPLATES  a gs:// folder
 #   _RELEASE     the images' tag and the template's name
+#   _MORE_VAES   further families or models   _HUB_TOKEN  a Secret Manager secret, for gated ones
 steps:
+  - id: token
+    name: gcr.io/google.com/cloudsdktool/cloud-sdk:slim
+    entrypoint: sh
+    args:
+      - -c
+      - >-
+        if [ -n "${_HUB_TOKEN}" ];
+        then gcloud secrets versions access latest --secret="${_HUB_TOKEN}"; fi > /secrets/hub_token
+    volumes: [{name: secrets, path: /secrets}]
   - id: launcher
     name: gcr.io/cloud-builders/docker
     args:
@@ -17,8 +27,10 @@ steps:
       - --file=infra/Dockerfile
       - --target=worker
       - --build-arg=MORE_VAES=${_MORE_VAES}
+      - --secret=id=hub_token,src=/secrets/hub_token
       - --tag=${_REPOSITORY}/worker:${_RELEASE}
       - .
+    volumes: [{name: secrets, path: /secrets}]
   - id: metadata
     name: ${_REPOSITORY}/launcher:${_RELEASE}
     entrypoint: sh
@@ -43,7 +55,9 @@ steps:
       - --metadata-file=metadata.json
 substitutions:
   _MORE_VAES: ""
+  _HUB_TOKEN: ""
 options:
+  env: [DOCKER_BUILDKIT=1]
   logging: CLOUD_LOGGING_ONLY
   machineType: E2_HIGHCPU_8
 timeout: 3600s

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import torch
 
+from dctshield.models.families import FAMILIES
 from dctshield.models.loading import load_vae
-from dctshield.settings import DEFAULT_VAE
 
 needs = {
     "a CUDA 12 build of torch": (torch.version.cuda or "").startswith("12."),
     "gcc and g++": shutil.which("gcc") and shutil.which("g++"),
     "Python's headers": Path(sysconfig.get_path("include"), "Python.h").exists(),
 }
-for name in [DEFAULT_VAE, *" ".join(sys.argv[1:]).split()]:
-    load_vae(name)
+for name in ["sd15", *" ".join(sys.argv[1:]).split()]:
+    load_vae(FAMILIES[name].model if name in FAMILIES else name)
     print(f"{name} loads.")
 if missing := [need for need, present in needs.items() if not present]:
     sys.exit(f"The worker image lacks {', '.join(missing)}.")

@@ -31,7 +31,9 @@ class ScriptedShield(PlainShield):
         # As real noise would, this makes each setting's file another.
         noisy = dataclasses.replace(photo, pixels=photo.pixels ^ (settings.recipe.steps % 4))
         result = super().protect(noisy, preset)
-        return dataclasses.replace(result, latent_ratio=ratio, weak=settings.is_weak(ratio, 30.0))
+        return dataclasses.replace(
+            result, latent_ratio=ratio, weak=settings.is_weak({"": ratio}, {}, 30.0)
+        )
 
 
 def seed_of(pixels):

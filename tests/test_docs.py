@@ -13,7 +13,7 @@ from PIL import Image
 import samples
 from archives import command, files_in
 from dctshield import Settings
-from dctshield.settings import DEFAULT_VAE
+from dctshield.models.families import DEFAULT_VAE
 from deployment import ROOT, loopback_only
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

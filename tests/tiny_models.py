@@ -125,3 +125,33 @@ def with_random_backbones(monkeypatch):
     monkeypatch.setattr("torchmetrics.functional.image.lpips._get_tv_model_features", alexnet)
     monkeypatch.setattr("torchmetrics.image.fid._TORCH_FIDELITY_AVAILABLE", True)
     monkeypatch.setattr("torchmetrics.image.fid.NoTrainInceptionV3", lambda **_: Inception())
+
+
+def families(tmp_path_factory):
+    """A folder for `DCTSHIELD_MODELS`, with a VAE of the right class under each family's name."""
+    return _saved_families(tmp_path_factory.getbasetemp() / "families")
+
+
+@functools.cache
+def _saved_families(root):
+    import diffusers
+    import torch
+
+    from dctshield.models.families import FAMILIES
+
+    folders = {name: root / family.model for name, family in FAMILIES.items()}
+    wide = {"latent_channels": 16, "use_quant_conv": False, "use_post_quant_conv": False}
+    samples.save_tiny_vae(folders["sd15"])
+    samples.save_tiny_vae(folders["sdxl"], 1, scaling_factor=0.13025)
+    samples.save_tiny_vae(folders["sd3"] / "vae", 2, scaling_factor=1.53, shift_factor=0.06, **wide)
+    samples.save_tiny_vae(
+        folders["flux1"] / "vae", 3, scaling_factor=0.36, shift_factor=0.12, **wide
+    )
+    flux2 = diffusers.AutoencoderKLFlux2(block_out_channels=[8] * 4, norm_num_groups=2)
+    flux2.bn.running_mean.normal_(0, 0.1)
+    flux2.bn.running_var.uniform_(0.5, 4)
+    flux2.save_pretrained(folders["flux2"] / "vae")
+    torch.manual_seed(0)
+    qwen = diffusers.AutoencoderKLQwenImage(base_dim=8, num_res_blocks=1)
+    qwen.save_pretrained(folders["qwen"] / "vae")
+    return str(root)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -20,48 +20,32 @@ from dctshield.views.draw import Views
 from dctshield.views.view import View
 
 Pixels = NDArray[np.uint8]
-#: Gives each encoder's latent norm for pixels inside a mask, and the side of the tiles it used.
-Norms = Callable[[Pixels, Pixels | None], tuple[Tensor, int]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Finding:
-    """‖E(output)‖ / ‖E(source)‖ in the check view, and under the encoder, where it is highest."""
-
-    ratio: float
-    view: View
-    encoder: int
+#: Gives the latent's norm for pixels inside a mask, and the side of the tiles that it used.
+Norm = Callable[[Pixels, Pixels | None], tuple[float, int]]
 
 
 class Checker:
-    """Judges files made from one source (H, W, C), inside its subject (H, W) if it has one."""
+    """Judges files made from one source (H, W, C) under one encoder, inside a subject (H, W)."""
 
     def __init__(
-        self, source: Pixels, subject: NDArray[np.bool_] | None, views: Views, norms: Norms
+        self, source: Pixels, subject: NDArray[np.bool_] | None, views: Views, norm: Norm
     ) -> None:
-        self._source, self._norms = source, norms
+        self._source, self._norm = source, norm
         self._masks = _masks(views, subject)
-        self._before: dict[View, tuple[Tensor, int]] = {}
+        self._before: dict[View, tuple[float, int]] = {}
         if not self._masks:
             raise PhotoError("mask_empty", "the subject vanishes when an editor shrinks the photo")
 
-    def worst(self, output: Pixels) -> Finding:
-        """Measure a file in every check view."""
+    def worst(self, output: Pixels) -> tuple[float, View]:
+        """A file's highest ratio, and the check view that gives it."""
         image = as_image(output)
-        findings = [
-            Finding(ratio, view, encoder)
-            for view in self._masks
-            for encoder, ratio in enumerate(self._ratios(image, view))
-        ]
-        return max(findings, key=lambda finding: finding.ratio)
+        return max(((self.ratio(image, view), view) for view in self._masks), key=itemgetter(0))
 
-    def alike(self, finding: Finding, other: Pixels) -> float:
-        """The ratio of another file, in the view and under the encoder of a finding."""
-        return self._ratios(as_image(other), finding.view)[finding.encoder]
+    def ratio(self, image: Image.Image, view: View) -> float:
+        """‖E(image)‖ / ‖E(source)‖ in one of the check views."""
 
-    def _ratios(self, image: Image.Image, view: View) -> list[float]:
-        def measured(image: Image.Image) -> tuple[Tensor, int]:
-            return self._norms(as_pixels(view.apply(image)), self._masks[view])
+        def measured(image: Image.Image) -> tuple[float, int]:
+            return self._norm(as_pixels(view.apply(image)), self._masks[view])
 
         after, tile = measured(image)
         # Norms compare only between equal tiles, which shrink when memory runs short.
@@ -69,29 +53,27 @@ class Checker:
             self._before[view] = measured(as_image(self._source))
             if self._before[view][1] != tile:
                 after, tile = measured(image)
-        ratios: list[float] = (after / self._before[view][0]).tolist()
-        if not all(map(math.isfinite, ratios)):
+        before = self._before[view][0]
+        if not (math.isfinite(after) and 0 < before < math.inf):
             raise PhotoError("non_finite", "the encoder gave a latent that is not finite")
-        return ratios
+        return after / before
 
 
-def latent_norms(
+def latent_norm(
     pixels: Pixels,
     mask: Pixels | None,
-    encoders: Sequence[Callable[[Tensor], Tensor]],
+    encoder: Callable[[Tensor], Tensor],
     device: torch.device,
     tile: int,
-) -> tuple[Tensor, int]:
-    """`Norms`, for encoders that take at most `tile` squared pixels at a time."""
-    energies = torch.zeros(len(encoders), device=device)
+) -> tuple[float, int]:
+    """A `Norm`, for an encoder that takes at most `tile` squared pixels at a time."""
+    total = torch.zeros((), device=device)
     for piece in View.own((pixels.shape[1], pixels.shape[0])).tiles(tile):
         part = np.s_[piece.down.first : piece.down.last, piece.across.first : piece.across.last]
-        if mask is not None and not mask[part].any():
-            continue
-        images = to_tensor(pixels[part], device)[None]
-        weights = None if mask is None else to_tensor(mask[part], device)[0] / 255
-        energies += torch.stack([energy(encoder(images)[0], weights) for encoder in encoders])
-    return energies.sqrt().cpu(), tile
+        if mask is None or mask[part].any():
+            weights = None if mask is None else to_tensor(mask[part], device)[0] / 255
+            total += energy(encoder(to_tensor(pixels[part], device)[None])[0], weights)
+    return float(total.sqrt()), tile
 
 
 def _masks(views: Views, subject: NDArray[np.bool_] | None) -> dict[View, Pixels | None]:

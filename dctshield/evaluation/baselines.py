@@ -107,7 +107,7 @@ def _mist(method: Baseline, subject: Tensor, generator: torch.Generator) -> Loss
 
     def loss(image: Tensor) -> Tensor:
         latents = method.encoder(image)
-        distance = ((latents - goal) * method.unet.scale).square().sum()
+        distance = (latents - goal).square().sum()
         return distance - _MIST_WEIGHT * method.unet.error(latents, generator).square().mean()
 
     return loss

@@ -24,7 +24,7 @@ _ARGUMENTS = {
 
 def load_editor(choice: choices.Choice, models: Models) -> Editor:
     if choice.name == choices.ROUND_TRIP:
-        round_trip = RoundTrip(models.protocol.settings.vae[0], models.device)
+        round_trip = RoundTrip(models.protocol.settings.families[0].model, models.device)
         return lambda scene: round_trip(scene.image)
     pipeline = models.pipeline(choice.name)
     arguments = {_ARGUMENTS[key]: value for key, value in choice.values.items()}

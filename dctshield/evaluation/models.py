@@ -43,7 +43,7 @@ class Models:
     def encoder(self) -> Encoder:
         """That of the first VAE."""
         settings = self.protocol.settings
-        return Encoder(settings.vae[0], self.device, tune=settings.tuning == "auto")
+        return Encoder(settings.families[0], self.device, tune=settings.tuning == "auto")
 
     @functools.cached_property
     def target(self) -> Image.Image | None:

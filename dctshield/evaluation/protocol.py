@@ -61,12 +61,12 @@ class Protocol:
 
     def __init__(self, options: EvaluationOptions, settings: Settings) -> None:
         paper = options.protocol == "paper"
-        side = settings.max_side or (_PAPER_SIDE if paper else settings.edit_range[1])
+        side = settings.max_side or (_PAPER_SIDE if paper else settings.families[0].edit_range[1])
         self.options = options
         self.settings = dataclasses.replace(settings, max_side=side)
         self.side: int = side
         self.square = options.square or paper
-        self.edit_side = options.edit_side or settings.edit_range[0]
+        self.edit_side = options.edit_side or settings.families[0].edit_range[0]
         self.purifiers = self._chosen("purifier", choices.PURIFIERS, choices.NO_PURIFIER)
         self.editors = self._chosen("editor", choices.EDITORS)
         metrics = parse_choices(options.metric or choices.METRICS, choices.METRICS, "metric")
@@ -89,8 +89,8 @@ class Protocol:
             "side": self.side,
             "square": self.square,
             "edit_side": self.edit_side,
-            "edit_range": self.settings.edit_range,
-            "vae": self.settings.vae,
+            "edit_range": self.settings.families[0].edit_range,
+            "vae": tuple(family.model for family in self.settings.families),
             "methods": {
                 method.label: {
                     "series": method.series,

@@ -28,7 +28,8 @@ def load_purifier(choice: choices.Choice, models: Models) -> Purify:
     if choice.name in choices.JPEG_QUALITIES:
         return functools.partial(jpeg, quality=choices.JPEG_QUALITIES[choice.name])
     if choice.name == "impress":
-        distance, vae = models.lpips, load_vae(models.protocol.settings.vae[0]).to(models.device)
+        name = models.protocol.settings.families[0].model
+        distance, vae = models.lpips, load_vae(name).to(models.device)
         return lambda scene: impress(scene.fitted(side), vae, distance, **choice.values)
     if choice.name == "upscale":
         upscaler = models.pipeline("upscale")

@@ -50,7 +50,7 @@ class Denoiser:
     """The U-Net of an SD 1.x or 2.x pipeline under an empty prompt; no VAE is loaded.
 
     Text-to-image, InstructPix2Pix and inpainting pipelines all serve. Latents (N, C, h, w) come
-    and go as the encoder gives them, unscaled.
+    and go as the encoder gives them, scaled.
     """
 
     def __init__(self, model: str, device: torch.device) -> None:
@@ -60,7 +60,7 @@ class Denoiser:
             from transformers import CLIPTextModel, CLIPTokenizer
 
             vae = AutoencoderKL.load_config(**place, subfolder="vae")
-            self.scale: float = vae.get("scaling_factor", 0.18215)
+            self._scale: float = vae.get("scaling_factor", 0.18215)
             self._channels: int = vae["latent_channels"]
             schedule = DDIMScheduler.from_pretrained(**place, subfolder="scheduler")
             self._prediction = schedule.config.prediction_type
@@ -90,32 +90,33 @@ class Denoiser:
         noise = torch.cat([_noise(latents[:1], torch.Generator().manual_seed(s)) for s in seeds])
         first = round(_STRENGTH * (len(self._signal) - 1))
         times = [first * step // _EDIT_STEPS for step in range(_EDIT_STEPS, -1, -1)]
-        noisy = self._mixed(self._scaled(latents), noise, first)
+        noisy = self._mixed(self._fitting(latents), noise, first)
         for time, following in itertools.pairwise(times):
             # Recomputed on the way back, so that memory holds one pass and not all of them.
             noise = checkpoint(self._predict, noisy, time, latents, use_reentrant=False)
             signal = self._signal[time]
             clean = (noisy - (1 - signal) ** 0.5 * noise) / signal**0.5
             noisy = self._mixed(clean, noise, following)
-        return clean / self.scale
+        return clean
 
     def error(self, latents: Tensor, generator: torch.Generator) -> Tensor:
         """Predicted minus true noise at a random timestep; its square is the denoising loss."""
         time = int(torch.randint(len(self._signal), (), generator=generator))
         noise = _noise(latents, generator)
-        return self._predict(self._mixed(self._scaled(latents), noise, time), time, latents) - noise
+        noisy = self._mixed(self._fitting(latents), noise, time)
+        return self._predict(noisy, time, latents) - noise
 
     def first_noise(self, latents: Tensor, repaint: Tensor, generator: torch.Generator) -> Tensor:
         """The noise predicted as inpainting starts; `repaint` (N, 1, h, w) is 1 where it paints."""
         return self._predict(_noise(latents, generator), len(self._signal) - 1, latents, repaint)
 
-    def _scaled(self, latents: Tensor) -> Tensor:
+    def _fitting(self, latents: Tensor) -> Tensor:
         if latents.shape[1] != self._channels:
             raise WorkerError(
                 f"{self._model} does not fit the VAE: it takes latents of {self._channels} "
                 f"channels, and the VAE gives {latents.shape[1]}"
             )
-        return latents * self.scale
+        return latents
 
     def _mixed(self, clean: Tensor, noise: Tensor, time: int) -> Tensor:
         return self._signal[time] ** 0.5 * clean + (1 - self._signal[time]) ** 0.5 * noise
@@ -127,9 +128,9 @@ class Denoiser:
         inputs = [noisy]
         if self.inpaints:
             repaint = torch.zeros_like(noisy[:, :1]) if repaint is None else repaint
-            inputs += [repaint, self._scaled(source)]
+            inputs += [repaint, self._fitting(source)]
         elif self._conditions:
-            inputs.append(source)  # InstructPix2Pix was trained on unscaled latents.
+            inputs.append(source / self._scale)  # InstructPix2Pix was trained on unscaled latents.
         prompt = self._prompt.expand(len(noisy), -1, -1)
         output = self._unet(torch.cat(inputs, 1).to(prompt.dtype), time, prompt).sample.float()
         return output if self._prediction == "epsilon" else self._mixed(output, noisy, time)

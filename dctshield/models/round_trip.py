@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from dctshield.models.latents import takes_video
 from dctshield.models.loading import load_vae
 from dctshield.tensors import to_tensor
 
@@ -21,8 +22,15 @@ class RoundTrip:
         cells = tuple(max(8, side // 8 * 8) for side in image.size)
         fitted = image.convert("RGB").resize(cells, Image.Resampling.LANCZOS)  # type: ignore[arg-type]
         inputs = to_tensor(np.asarray(fitted))[None] / 127.5 - 1
+        inputs = inputs[:, :, None] if takes_video(self._vae) else inputs
         with torch.inference_mode():
             latents = self._vae.encode(inputs.to(self._vae.device)).latent_dist.mean
             outputs = self._vae.decode(latents).sample.cpu()
-        pixels = ((outputs[0] + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0)
+        pixels = (
+            ((outputs.reshape(3, *cells[::-1]) + 1) * 127.5)
+            .round()
+            .clamp(0, 255)
+            .byte()
+            .permute(1, 2, 0)
+        )
         return Image.fromarray(pixels.numpy()).resize(image.size, Image.Resampling.LANCZOS)

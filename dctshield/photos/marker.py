@@ -8,17 +8,16 @@ import json
 from typing import Any
 
 from dctshield.errors import PhotoError
+from dctshield.models.families import Family
 from dctshield.photos.formats.parts import Parts
 from dctshield.photos.photo import Photo
 from dctshield.photos.writing import join, mask_digest, split
 from dctshield.result import Protected
 from dctshield.settings import Settings
 
-VERSION = 1
+VERSION = 2
 _DAMAGE = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
-_FIGURES = ("latent_ratio", "psnr", "ssim")
-#: A marker may lack these.
-_LATER_FIGURES = ("visibility", "control_ratio")
+_MAX_ENCODERS = 32
 #: A recipe's views, and the recipes' views that a file made with them also serves.
 _SERVES = {
     "own": {"own"},
@@ -37,8 +36,14 @@ def with_mark(result: Protected, settings: Settings) -> Protected:
         "weak": bool(result.weak),
         "preset": settings.preset,
         "views": settings.recipe.views,
-        "edit_range": [int(side) for side in settings.edit_range],
-        "vae": _vae_digests(settings),
+        "encoders": {
+            model_digest(family.model): {
+                "edit_range": [int(side) for side in family.edit_range],
+                "ratio": float(result.latent_ratios.get(family.name, result.latent_ratio)),
+                "control": result.control_ratios.get(family.name),
+            }
+            for family in settings.families
+        },
         "mask": json.loads(parts.marker or "{}").get("mask"),
     }
     metadata = parts.metadata.under(settings.metadata)
@@ -52,8 +57,16 @@ def with_new_metadata(data: bytes, photo: Photo) -> bytes:
     return join(parts, parts.colour.profile, photo.metadata, parts.marker)
 
 
+def read_marker(data: bytes) -> dict[str, Any] | None:
+    """The marker's fields, if dctshield wrote this very image. Decodes no pixels."""
+    try:
+        return _fields(split(data))
+    except PhotoError:
+        return None
+
+
 def is_marked(data: bytes) -> bool:
-    """Whether dctshield wrote this very image, under any settings. Decodes no pixels."""
+    """Whether dctshield wrote this very image, under any settings and in any release."""
     try:
         parts = split(data)
         return bool(json.loads(parts.marker)["image"] == _image_digest(parts))
@@ -63,61 +76,82 @@ def is_marked(data: bytes) -> bool:
 
 def earlier_result(parts: Parts, photo: Photo, settings: Settings) -> Protected | None:
     """The file as a finished result, if its marker vouches for all that `settings` ask."""
-    try:
-        fields = json.loads(parts.marker)
-        if fields["version"] != VERSION or fields["image"] != _image_digest(parts):
-            return None
-        figures = _figures(fields)
-        ratio, psnr = figures["latent_ratio"], figures["psnr"]
-        if not (
-            ratio >= 0 and psnr >= (settings.min_psnr or 0) and _covers(fields, photo, settings)
-        ):
-            return None
-        marker = _encode(_vetted(fields))
-    except _DAMAGE:
+    fields = _fields(parts)
+    if not (
+        fields
+        and all(_covers(fields, family, photo, settings) for family in settings.families)
+        and fields["mask"] in (None, None if photo.mask is None else mask_digest(photo.mask))
+        and fields["psnr"] >= (settings.min_psnr or 0)
+        and settings.format in ("auto", parts.format)
+    ):
         return None
-    if settings.format not in ("auto", parts.format):
-        return None
+    asked = {f.name: fields["encoders"][model_digest(f.model)] for f in settings.families}
+    ratios = {name: found["ratio"] for name, found in asked.items()}
+    controls = {name: found["control"] for name, found in asked.items() if found["control"]}
     return Protected(
-        data=join(parts, photo.profile, photo.metadata, marker),
+        data=join(parts, photo.profile, photo.metadata, _encode(fields)),
         format=parts.format,
         width=photo.size[0],
         height=photo.size[1],
-        weak=settings.is_weak(ratio, psnr, figures.get("control_ratio")),
+        latent_ratio=max(ratios.values()),
+        latent_ratios=ratios,
+        control_ratios=controls,
+        weak=settings.is_weak(ratios, controls, fields["psnr"]),
         copied=True,
-        **figures,
+        **_figures(fields),
     )
+
+
+def model_digest(model: str) -> str:
+    """How a marker names an encoder, whose own name may be a folder's path."""
+    return hashlib.sha256(model.encode()).hexdigest()[:16]
+
+
+def _fields(parts: Parts) -> dict[str, Any] | None:
+    """The known fields alone, so that nothing else is published inside a marker."""
+    try:
+        fields = json.loads(parts.marker)
+        if fields["version"] not in (1, VERSION) or fields["image"] != _image_digest(parts):
+            return None
+        if fields["version"] == 1:  # It has one range and one ratio for all its encoders.
+            shared = {"edit_range": fields["edit_range"], "ratio": fields["latent_ratio"]}
+            fields["encoders"] = dict.fromkeys(fields["vae"], shared)
+        encoders = list(fields["encoders"].items())[:_MAX_ENCODERS]
+        return {
+            "version": VERSION,
+            "image": fields["image"],
+            **_figures(fields),
+            "weak": bool(fields["weak"]),
+            "preset": str(fields["preset"])[:32],
+            "views": str(fields["views"])[:32],
+            "encoders": {str(digest)[:16]: _measurement(found) for digest, found in encoders},
+            "mask": fields["mask"],
+        }
+    except (*_DAMAGE, AttributeError):
+        return None
 
 
 def _figures(values: dict[str, Any]) -> dict[str, Any]:
-    names = (*_FIGURES, *(name for name in _LATER_FIGURES if values.get(name) is not None))
+    names = ("psnr", "ssim", *["visibility"] * (values.get("visibility") is not None))
     return {name: float(values[name]) for name in names}
 
 
-def _covers(fields: dict[str, Any], photo: Photo, settings: Settings) -> bool:
-    shortest, longest = fields["edit_range"]
-    views = set(_SERVES[fields["views"]])
-    if max(photo.size) <= longest:  # Then its own size was among the views.
+def _measurement(found: dict[str, Any]) -> dict[str, Any]:
+    low, high = map(int, found["edit_range"])
+    control = found.get("control") and float(found["control"])
+    return {"edit_range": [low, high], "ratio": float(found["ratio"]), "control": control or None}
+
+
+def _covers(fields: dict[str, Any], family: Family, photo: Photo, settings: Settings) -> bool:
+    if not (found := fields["encoders"].get(model_digest(family.model))):
+        return False
+    shortest, longest = found["edit_range"]
+    views = set(_SERVES.get(fields["views"], ()))
+    if views and max(photo.size) <= longest:  # Then its own size was among the views.
         views.add("own")
-    return (
-        settings.recipe.views in views
-        and shortest <= settings.edit_range[0] <= settings.edit_range[1] <= longest
-        and set(_vae_digests(settings)) <= set(fields["vae"])
-        and fields["mask"] in (None, None if photo.mask is None else mask_digest(photo.mask))
-    )
-
-
-def _vetted(fields: dict[str, Any]) -> dict[str, Any]:
-    """The known fields alone, so that nothing else is published inside a marker."""
-    return {
-        **{name: fields[name] for name in ("version", "image")},
-        **_figures(fields),
-        "weak": bool(fields["weak"]),
-        "preset": str(fields["preset"])[:32],
-        **{name: fields[name] for name in ("views", "edit_range")},
-        "vae": [str(digest)[:16] for digest in fields["vae"][:32]],
-        "mask": fields["mask"],
-    }
+    low, high = family.edit_range
+    inside = shortest <= low <= high <= longest
+    return settings.recipe.views in views and inside and found["ratio"] >= 0
 
 
 def _encode(fields: dict[str, Any]) -> bytes:
@@ -129,8 +163,3 @@ def _image_digest(parts: Parts) -> str:
     for stretch in parts.image_data:
         digest.update(stretch)
     return digest.hexdigest()
-
-
-def _vae_digests(settings: Settings) -> list[str]:
-    """Digests, because a name may be a folder's path."""
-    return sorted(hashlib.sha256(name.encode()).hexdigest()[:16] for name in settings.vae)

@@ -26,9 +26,9 @@ def build_solver(settings: Settings, read: Callable[[str], bytes]) -> Solver:
     target = None if settings.objective == "norm" else _target(settings.target, read).to(device)
     edit = _edit(settings, device)
     objectives = []
-    for name in settings.vae:
-        encoder = Encoder(name, device, tune=settings.tuning == "auto")
-        log.info("Loaded %s on %s as %s", name, device, encoder.variant.name)
+    for family in settings.families:
+        encoder = Encoder(family, device, tune=settings.tuning == "auto")
+        log.info("Loaded %s on %s as %s", family.model, device, encoder.form.name)
         objectives.append(Objective(encoder, target, edit))
     return Solver(objectives, device, settings.batch_size)
 

@@ -24,9 +24,11 @@ from dctshield.views.view import View
 
 @dataclass(frozen=True)
 class Pass:
-    """A view, or a tile of one, that is due at the encoder."""
+    """A view, or a tile of one, that is due at an encoder."""
 
     search: Search
+    #: The encoder's place in `Settings.families`.
+    encoder: int
     view: View
     #: Its weight in the step's loss.
     share: float
@@ -42,15 +44,17 @@ class Search:
 
     def __init__(self, photo: Photo, settings: Settings) -> None:
         recipe, subject = settings.recipe, photo.subject
-        self.views = Views(recipe.views, photo.size, settings.edit_range)
+        #: Those of each encoder.
+        self.views = [Views(recipe.views, photo.size, f.edit_range) for f in settings.families]
+        self._weights = [family.weight for family in settings.families]
         self._seed = zlib.crc32(photo.pixels[::8, ::8].tobytes())
         self._cells = cells = None if subject is None else mask_cells(subject)
         self.delta: Delta
         if recipe.budget == "levels":
             self.delta = BoundedDelta(photo.pixels, cells, recipe)
         else:
-            spare = _spare_error(photo, settings)
-            self.delta = PricedDelta(photo.pixels, cells, recipe, self.views.sharpest, spare)
+            side, spare = max(v.sharpest for v in self.views), _spare_error(photo, settings)
+            self.delta = PricedDelta(photo.pixels, cells, recipe, side, spare)
         self.steps = 0
         self.seconds = 0.0
 
@@ -67,10 +71,13 @@ class Search:
         """Start a step, or start it again: the same step always draws the same views."""
         for gradient in self.delta.gradients:
             gradient.zero_()
-        rng = random.Random(self._seed + self.steps)
-        tiles = self.views.draw(self.steps, rng).tiles(tile, rng)
-        tiles = [t for t in tiles if self._cells is None or _seen(self._cells, t).any()]
-        return [Pass(self, t, 1 / len(tiles), rng.getrandbits(32)) for t in tiles]
+        rng, due = random.Random(self._seed + self.steps), []
+        for encoder, views in enumerate(self.views):
+            tiles = views.draw(self.steps, rng).tiles(tile, rng)
+            tiles = [t for t in tiles if self._cells is None or _seen(self._cells, t).any()]
+            weight = self._weights[encoder]
+            due += [Pass(self, encoder, t, weight / len(tiles), rng.getrandbits(32)) for t in tiles]
+        return due
 
     def render(self, view: View) -> Rendered:
         """The view (3, H, W) of the changed photo, and what carries its gradient back to δ."""

@@ -24,7 +24,10 @@ def of_run(run_file: Mapping[str, Any]) -> list[str]:
     lines += terminal.failure_lines(totals["failures"])
     lines.append(f"Published files: {effects(totals)}.")
     if totals["mean_latent_ratio"] is not None:
-        lines.append(f"Mean latent_ratio {totals['mean_latent_ratio']:.3f}; lower protects more.")
+        means = totals["mean_latent_ratios"]
+        each = ", ".join(f"{name} {ratio:.3f}" for name, ratio in means.items())
+        mean = f"{totals['mean_latent_ratio']:.3f}" + f" ({each})" * (len(means) > 1)
+        lines.append(f"Mean latent_ratio {mean}; lower protects more.")
     return [
         *lines,
         *weak_lines(totals, output),

@@ -8,25 +8,25 @@ import numpy as np
 import pytest
 import torch
 from diffusers import AutoencoderKL
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter
 
 import samples
 from dctshield import Settings, Shield
-from dctshield.checks.protection import Checker
+from dctshield.checks.control import with_noise
+from dctshield.copies import Copy
 from dctshield.jpeg.levels import levels_of, pixels_of
+from dctshield.models.families import DEFAULT_VAE, FAMILIES
 from dctshield.pixels import as_image, as_pixels
-from dctshield.settings import DEFAULT_VAE, DEFAULT_VAE_REVISION
-from dctshield.views.draw import Views
 
 
 @pytest.fixture(scope="module")
 def shield():
-    return Shield(Settings(edit_range="48-64", steps=24))
+    return Shield(Settings(edit_range="48-64", steps=16))
 
 
 @pytest.fixture(scope="module")
 def drop():
-    vae = AutoencoderKL.from_pretrained(DEFAULT_VAE, revision=DEFAULT_VAE_REVISION)
+    vae = AutoencoderKL.from_pretrained(DEFAULT_VAE, revision=FAMILIES["sd15"].revision)
 
     def between(*images):
         pixels = torch.tensor(np.stack(images)).permute(0, 3, 1, 2) / 127.5 - 1
@@ -56,19 +56,49 @@ def test_fast_beats_random_levels_threefold_and_reports_the_true_ratio(shield, d
     assert mean(drops) >= 3 * max(mean(controls), 0.05)
 
 
-def test_robust_holds_through_a_resize_and_recompression_where_noise_does_not(shield, drop):
-    image = samples.photo("chelsea", (192, 144))
-    result = shield.protect(samples.encoded(image))
-    noise = np.random.default_rng(0).normal(0, 255 / 10 ** (result.psnr / 20), (144, 192, 3))
-    control = np.clip(as_pixels(image) + noise, 0, 255).astype(np.uint8)
+@pytest.fixture(scope="module")
+def cat(shield):
+    image = samples.photo("chelsea", (128, 96))
+    return image, shield.protect(samples.encoded(image))
+
+
+def saved(image, kind, **options):
+    return Image.open(io.BytesIO(samples.encoded(image, kind, **options)))
+
+
+def test_robust_holds_through_a_site_and_an_editor_where_noise_does_not(cat, drop):
+    image, result = cat
+    control = as_image(with_noise(as_pixels(image), result.psnr))
 
     def edited(source):
-        small = source.resize((64, 48), Image.Resampling.LANCZOS)
-        return Image.open(io.BytesIO(samples.encoded(small, "JPEG", quality=75)))
+        return saved(source, "JPEG", quality=75).resize((64, 48), Image.Resampling.LANCZOS)
 
     held = drop(edited(image), edited(Image.open(io.BytesIO(result.data))))
-    assert held >= 3 * max(drop(edited(image), edited(as_image(control))), 0.02)
-    checker = Checker(
-        as_pixels(image), None, Views("edits", image.size, (48, 64), 0), shield.solver
-    )
-    assert checker.latent_ratio(control) > shield.settings.recipe.max_ratio
+    assert held >= 3 * max(drop(edited(image), edited(control)), 0.02)
+    assert not result.weak
+
+
+@pytest.mark.parametrize(
+    ("of_output", "treat", "kind", "protected"),
+    [
+        (True, Image.Image.copy, "PNG", True),
+        (True, Image.Image.copy, "JPEG", True),
+        (True, lambda image: image.filter(ImageFilter.GaussianBlur(4)), "PNG", False),
+        (False, Image.Image.copy, "PNG", False),
+        (False, lambda image: as_image(with_noise(as_pixels(image), 30)), "PNG", False),
+        (False, lambda image: image.filter(ImageFilter.GaussianBlur(2)), "WEBP", False),
+        (False, lambda image: ImageEnhance.Contrast(image).enhance(0.6), "JPEG", False),
+    ],
+    ids=["stripped", "JPEG", "blurred", "source", "noise", "blurred source", "faded source"],
+)
+def test_only_a_copy_that_keeps_the_protection_passes(
+    shield, cat, of_output, treat, kind, protected
+):
+    image, result = cat
+    served = treat(Image.open(io.BytesIO(result.data)) if of_output else image)
+    copy = Copy.read(samples.encoded(served, kind), samples.encoded(image))
+    assert copy.measure(shield)["sd15"].protected == protected
+
+
+def test_the_tuned_form_of_the_real_encoder_passes_its_check(shield):
+    assert "plain" not in shield.form

@@ -2,8 +2,11 @@ import dataclasses
 import math
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dctshield import Settings, SettingsError
+from dctshield.models.families import DEFAULT_VAE, FAMILIES
 from dctshield.presets import PRESETS
 
 
@@ -19,7 +22,8 @@ from dctshield.presets import PRESETS
         ({"edit_range": "1024-512"}, "MIN <= MAX"),
         ({"edit_range": "big"}, "must look like 512-1024"),
         ({"device": "gpu"}, "cuda:N"),
-        ({"vae": []}, "at least one"),
+        ({"vae": [""]}, "a hub name or a folder"),
+        ({"against": "sd15,flux"}, "among sd15, sdxl, sd3, flux1, flux2, qwen"),
         ({"target": "a.png"}, "only with objective target"),
         ({"objective": "diffusion"}, "go together"),
     ],
@@ -101,4 +105,41 @@ def test_a_new_field_changes_the_hashes_only_where_it_is_set():
     ],
 )
 def test_a_file_must_beat_the_floor_and_the_control_within_min_psnr(values, figures, weak):
-    assert Settings(**{"max_ratio": 0.8} | values).is_weak(*figures) == weak
+    ratio, psnr, control = figures
+    settings = Settings(**{"max_ratio": 0.8} | values)
+    assert settings.is_weak({"sd15": ratio}, {"sd15": control}, psnr) == weak
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@given(st.sampled_from(list(PRESETS)), st.floats(0.3, 1.2))
+def test_noise_never_passes_a_floor_even_a_little_above_its_own_ratio(name, preset, control):
+    assert Settings(preset=preset).is_weak({name: control * 0.99}, {name: control}, 30)
+
+
+def test_each_family_has_its_own_floor_unless_one_is_given():
+    ratios = {"sd15": 0.85, "sdxl": 0.94, "flux1": 0.9}
+    assert not Settings().is_weak(ratios, {"flux1": 0.97}, 30)
+    assert Settings().is_weak(ratios, {"flux1": 0.93}, 30)
+    assert Settings().is_weak(ratios | {"sd15": 0.94}, {}, 30)
+    assert Settings(max_ratio=0.92).is_weak(ratios, {}, 30)
+
+
+@pytest.mark.parametrize(
+    ("values", "ranges"),
+    [
+        ({}, {"sd15": (512, 1024)}),
+        ({"against": "SDXL, sd15"}, {"sd15": (512, 1024), "sdxl": (1024, 1344)}),
+        ({"against": "qwen", "edit_range": "512-1024"}, {"qwen": (512, 1024)}),
+        ({"against": "sdxl", "vae": DEFAULT_VAE}, {"sdxl": (1024, 1344), "sd15": (512, 1024)}),
+        ({"vae": "sdxl"}, {"./sdxl": (512, 1024)}),
+    ],
+)
+def test_what_is_asked_for_is_what_is_protected_against(values, ranges):
+    settings = Settings(**values)
+    assert {family.name: family.edit_range for family in settings.families} == ranges
+    assert Settings(**settings._asked()).families == settings.families
+
+
+def test_the_default_spelled_out_has_the_defaults_hashes():
+    assert hashes(against="sd15") == hashes(vae=DEFAULT_VAE, edit_range="512-1024") == hashes()
+    assert hashes(against="sdxl") != hashes(against="sdxl", edit_range="512-1024")

@@ -15,15 +15,16 @@ import deployment
 import samples
 import stores
 from dctshield import Settings
+from dctshield.models.families import FAMILIES
 from dctshield.photos import is_marked
-from dctshield.settings import DEFAULT_VAE, DEFAULT_VAE_REVISION
 from deployment import PARAMETERS, ROOT
 
 
 @pytest.fixture
 def machine(tmp_path, tiny_vae):
     """Runs stand_in_machine.py outside the checkout, with the hub offline and a VAE cached."""
-    cached = f"models/hub/models--{DEFAULT_VAE.replace('/', '--')}/snapshots/{DEFAULT_VAE_REVISION}"
+    family = FAMILIES["sd15"]
+    cached = f"models/hub/models--{family.model.replace('/', '--')}/snapshots/{family.revision}"
     shutil.copytree(tiny_vae, tmp_path / cached)
     for module in ("deployment.py", "infra/stand_in_machine.py"):
         (tmp_path / os.path.basename(module)).symlink_to(ROOT / "tests" / module)

@@ -55,3 +55,13 @@ def test_the_build_makes_what_the_scheduler_launches():
         assert steps[f"push-{stage}"] == ["push", PARAMETERS[parameter]]
     assert REQUEST["launchParameter"]["containerSpecGcsPath"] in steps["template"]
     assert f"--image={PARAMETERS['check_image']}" in steps["template"]
+
+
+def test_the_hub_token_reaches_the_build_as_a_secret_and_no_other_way():
+    build = yaml.safe_load((ROOT / "infra/cloudbuild.yaml").read_text())
+    steps = {step["id"]: step for step in build["steps"]}
+    assert steps["token"]["volumes"] == steps["worker"]["volumes"]
+    assert steps["token"]["args"][-1].endswith("> /secrets/hub_token")
+    assert "--secret=id=hub_token,src=/secrets/hub_token" in steps["worker"]["args"]
+    assert "--mount=type=secret,id=hub_token" in DOCKERFILE
+    assert not re.search(r"^(ARG|ENV) .*TOKEN", DOCKERFILE, re.MULTILINE)

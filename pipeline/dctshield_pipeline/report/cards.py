@@ -9,8 +9,9 @@ from collections.abc import Callable
 from PIL import Image
 
 from dctshield import PhotoError, Settings, SettingsError, WorkerError
+from dctshield.models.families import DEFAULT_RANGE, DEFAULT_VAE
 from dctshield.photos import read_photo
-from dctshield.settings import DEFAULT_VAE, parse_range
+from dctshield.settings import parse_range
 from dctshield_pipeline.report import pictures
 from dctshield_pipeline.report.options import ReportOptions
 from dctshield_pipeline.report.pictures import Picture, embedded
@@ -65,9 +66,8 @@ class CardMaker:
     def _add_round_trips(self, card: Card, before: Image.Image, after: Image.Image) -> None:
         vae = self._options.vae or (card.row.vae or DEFAULT_VAE).split(",")[0]
         round_trip = self._round_trip(vae)
-        side = (
-            parse_range(card.row.edit_range)[0] if card.row.edit_range else Settings.edit_range[0]
-        )
+        ranges = card.row.edit_range
+        side = (parse_range(ranges.split(",")[0]) if ranges else DEFAULT_RANGE)[0]
         views = [pictures.shrunk(image, side) for image in (before, after)]
         windows = [pictures.middle(view, self._options.vae_window) for view in views]
         card.seen = embedded(round_trip(windows[0])), embedded(round_trip(windows[1]))

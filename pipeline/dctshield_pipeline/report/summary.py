@@ -124,4 +124,4 @@ def _counts(column: pa.ChunkedArray) -> dict[str, int]:
 
 
 def _rows(table: pa.Table) -> list[ResultRow]:
-    return [ResultRow(**values) for values in table.to_pylist()]
+    return [ResultRow(**values) for values in table.to_pylist(maps_as_pydicts="strict")]

@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 from dctshield_transforms import locations
 from dctshield_transforms.archive.ledger import Ledger
 from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import check_version, to_parquet
+from dctshield_transforms.archive.rows import SCHEMA, check_version, to_parquet
 
 _COLUMNS = [
     *("manifest_uri", "name", "status", "reason", "error_kind", "error", "schema_version"),
     *("source_uri", "source_sha256", "output_path", "output_sha256", "width", "height"),
-    *("preset", "vae", "edit_range", "latent_ratio", "psnr", "ssim", "visibility"),
+    *("preset", "vae", "edit_range", "latent_ratio", "latent_ratios", "psnr", "ssim", "visibility"),
 ]
 _BATCH_ROWS = 32_768
 
@@ -44,6 +44,8 @@ def archive_batches(output: Output) -> Iterator[pa.RecordBatch]:
 def _batches(data: bytes) -> Iterator[pa.RecordBatch]:
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(_BATCH_ROWS, columns=_COLUMNS):
         check_version(pc.max(batch["schema_version"]).as_py())
-        if "visibility" not in batch.schema.names:  # An earlier release wrote this table.
-            batch = batch.append_column("visibility", pa.nulls(len(batch), pa.float64()))
+        for column in _COLUMNS:
+            if column not in batch.schema.names:  # An earlier release wrote this table.
+                field = SCHEMA.field(column)
+                batch = batch.append_column(field, pa.nulls(len(batch), field.type))
         yield batch

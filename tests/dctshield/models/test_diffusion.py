@@ -50,8 +50,7 @@ def test_a_perfect_unet_makes_no_error_and_edits_nothing(folders, tmp_path, pred
     config = model / "scheduler/scheduler_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"prediction_type": prediction}))
     schedule = DDIMScheduler.from_pretrained(model, subfolder="scheduler")
-    denoiser, source = Denoiser(str(model), CPU), latents(1, 4, 4, 4)
-    clean = source * 0.18215
+    denoiser, clean = Denoiser(str(model), CPU), latents(1, 4, 4, 4)
 
     def oracle(noisy, time, prompt):
         signal = schedule.alphas_cumprod[time]
@@ -60,11 +59,11 @@ def test_a_perfect_unet_makes_no_error_and_edits_nothing(folders, tmp_path, pred
         return UNet2DConditionOutput(noise if prediction == "epsilon" else velocity)
 
     denoiser._unet = oracle
-    assert denoiser.error(source, torch.Generator().manual_seed(0)).abs().max() < 1e-3
-    torch.testing.assert_close(denoiser.edit(source, [0]), source, atol=1e-3, rtol=0)
+    assert denoiser.error(clean, torch.Generator().manual_seed(0)).abs().max() < 1e-3
+    torch.testing.assert_close(denoiser.edit(clean, [0]), clean, atol=1e-3, rtol=0)
 
 
-def test_the_diffusion_objective_pulls_the_edit_to_the_target(folders, tiny_vae):
+def test_the_diffusion_objective_pulls_the_edit_to_the_target(folders, tmp_path):
     model, photo = folders["diffusion_model"], samples.photo(size=(32, 32))
     settings = Settings(
         preset="fast",
@@ -73,18 +72,18 @@ def test_the_diffusion_objective_pulls_the_edit_to_the_target(folders, tiny_vae)
         max_ratio=math.inf,
         objective="diffusion",
         diffusion_model=model,
-        vae=tiny_vae,
+        vae=samples.save_tiny_vae(tmp_path, scaling_factor=8),  # Well above the edit's own noise.
         tuning="off",
     )
     data = Shield(settings).protect(samples.encoded(photo)).data
-    encoder, edit = Encoder(tiny_vae, CPU, tune=False), load_edit(model, CPU)
+    encoder, edit = Encoder(settings.families[0], CPU, tune=False), load_edit(model, CPU)
     goal = encoder(torch.full((1, 3, 32, 32), 128.0))
 
     def distance(image):
         edits = edit(encoder(as_tensor(image, CPU)).expand(16, -1, -1, -1), range(16))
         return (edits - goal).square().mean()
 
-    assert distance(as_image(read_photo(data, settings).pixels)) < distance(photo)
+    assert distance(as_image(read_photo(data, settings).pixels)) < 0.95 * distance(photo)
 
 
 def test_a_model_that_does_not_fit_the_vae_stops_the_worker(folders, tmp_path):

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -5,12 +8,13 @@ from safetensors.torch import load_file, save_file
 import samples
 from dctshield import Settings, SettingsError, Shield, WorkerError
 from dctshield.models.encoder import Encoder
+from dctshield.models.families import family_of
 from dctshield.models.loading import load_vae
 
 
 def test_the_decoder_is_not_kept(tiny_vae):
-    encoder = Encoder(tiny_vae, torch.device("cpu"))
-    parts = {name.split(".")[0] for name, _ in encoder.variant.eager.named_parameters()}
+    encoder = Encoder(family_of(tiny_vae), torch.device("cpu"))
+    parts = {name.split(".")[0] for name, _ in encoder.form.eager.named_parameters()}
     assert parts == {"encoder", "quant_conv"}
 
 
@@ -24,13 +28,22 @@ def test_a_folder_without_a_model_stops_the_worker(tmp_path):
         Shield(Settings(vae=tmp_path))
 
 
-def test_missing_weights_are_never_made_up(tmp_path):
+@pytest.mark.parametrize("key", ["encoder.conv_in.weight", "bn.running_mean"])
+def test_no_weight_is_made_up_or_dropped(tmp_path, key):
     samples.save_tiny_vae(tmp_path)
     (path,) = tmp_path.glob("*.safetensors")
     weights = {name: value.clone() for name, value in load_file(path).items()}
-    del weights["encoder.conv_in.weight"]
+    if weights.pop(key, None) is None:
+        weights[key] = torch.zeros(4)
     save_file(weights, path)
-    with pytest.raises(WorkerError):
+    with pytest.raises(WorkerError, match=key):
+        load_vae(str(tmp_path))
+
+
+def test_another_class_is_refused_by_name(tmp_path):
+    config = Path(samples.save_tiny_vae(tmp_path), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"_class_name": "AutoencoderDC"}))
+    with pytest.raises(WorkerError, match="its class AutoencoderDC is not one of"):
         load_vae(str(tmp_path))
 
 

@@ -78,7 +78,7 @@ def test_a_marker_that_outlived_an_edit_counts_for_nothing(files, photo, publish
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (b'"version":1', b'"version":2'),
+        (b'"version":2', b'"version":3'),
         (b":0.5,", b":NaN,"),
         (b'"psnr"', b'"rnsp"'),
         (b'{"v', b"[[["),
@@ -118,6 +118,10 @@ def test_weakness_is_judged_by_the_present_floor(photo, publish):
         ({}, {"vae": "other"}, False),
         ({"vae": ("a", "b")}, {"vae": "b"}, True),
         ({"vae": "a"}, {"vae": ("a", "b")}, False),
+        ({}, {"against": "sd15"}, True),
+        ({}, {"against": "sd15,sdxl"}, False),
+        ({"against": "sd15,sdxl"}, {}, True),
+        ({"against": "sd15,sdxl"}, {"against": "sdxl", "edit_range": "512-1024"}, False),
         ({}, {"edit_range": "600-800"}, True),
         ({}, {"edit_range": "256-1024"}, False),
         ({}, {"edit_range": "512-2048"}, False),

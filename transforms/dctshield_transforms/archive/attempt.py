@@ -72,7 +72,7 @@ class _Attempt:
             assert photo.fingerprint
             picture, rendering = photo.fingerprint
             self._learn(picture_sha256=picture, rendering_sha256=rendering)
-            with pictures.lock_of(picture):
+            with pictures.lock_of(self._run.id, picture):
                 return self._from_picture(photo, picture)
 
     def _from_picture(self, photo: Photo, picture: str) -> Record:
@@ -176,7 +176,7 @@ class _Attempt:
                 file = file._replace(output_bytes=len(data), output_sha256=sha256(data))
         file = file._replace(status="weak" if decision.weak else "protected")
         if file.status != known.file.status:
-            reason = "floor"
+            reason: str | None = "floor"
         elif file.output_sha256 != known.file.output_sha256:
             reason = "metadata"
         else:
@@ -196,13 +196,14 @@ class _Attempt:
 
     def _solved(self, photo: Photo, result: Protected) -> Record:
         figures = {c: getattr(result, c) for c in File._fields if hasattr(result, c)}
+        figures["device"] = result.device or None
         file = File(
             status="weak" if result.weak else "protected",
             output_path=names.path_of(self._task.name, result.format),
             output_bytes=len(result.data),
             output_sha256=sha256(result.data),
             computed_in=self._run.id,
-            **figures | {"device": result.device or None},
+            **figures,
         )
         if result.weak and (record := self._kept_from_weak(photo, file)):
             self._columns |= {"steps": file.steps, "seconds": file.seconds, "device": file.device}

@@ -20,10 +20,11 @@ FLOORS = ("max_ratio", "min_psnr")
 
 
 def making_of(settings: Settings, target_sha256: str | None, limits: str | None) -> Making:
+    ranges = ["{}-{}".format(*family.edit_range) for family in settings.families]
     return Making(
         preset=settings.preset,
-        vae=",".join(settings.vae),
-        edit_range="-".join(map(str, settings.edit_range)),
+        vae=",".join(family.model for family in settings.families),
+        edit_range=",".join(ranges if len(set(ranges)) > 1 else ranges[:1]),
         settings=as_json(settings),
         settings_hash=settings.settings_hash,
         recipe_hash=settings.recipe_hash,
@@ -78,10 +79,11 @@ class Change:
         weak = file.status == "weak"
         if not self.floors:
             return weak
+        ratios = file.latent_ratios or {"": file.latent_ratio}
         return _settings(self.new).is_weak(
-            file.latent_ratio if weak or "max_ratio" in self.floors else 0.0,
+            ratios if weak or "max_ratio" in self.floors else {},
+            file.control_ratios,
             file.psnr if weak or "min_psnr" in self.floors else math.inf,
-            file.control_ratio,
         )
 
     def could_pass(self, file: File) -> bool:
@@ -151,14 +153,10 @@ def _settings(making: Making) -> Settings:
 
 def _plain(settings: Settings) -> Settings:
     """Only what decides the pixels, in one spelling. The target counts by its bytes."""
-    return dataclasses.replace(
-        settings,
-        vae=tuple(sorted(os.path.abspath(os.path.expanduser(name)) for name in settings.vae)),
-        target=None,
-        metadata="safe",
-        max_ratio=None,
-        min_psnr=None,
-    )
+    values = settings._spelled()
+    models = sorted(os.path.abspath(os.path.expanduser(name)) for name in values["vae"])
+    values.update(dict.fromkeys(FLOORS), vae=models, target=None, metadata="safe")
+    return Settings(**values)
 
 
 def _differences(old: Settings, new: Settings, names: Iterable[str]) -> dict[str, str]:
@@ -171,6 +169,6 @@ def _differences(old: Settings, new: Settings, names: Iterable[str]) -> dict[str
 
 def _shown(settings: Settings, name: str) -> str:
     value = getattr(settings, name)
-    if isinstance(value, tuple):
+    if value and isinstance(value, tuple):
         return ("-" if name == "edit_range" else ",").join(map(str, value))
-    return "not given" if value is None else str(value)
+    return "not given" if value in (None, ()) else str(value)

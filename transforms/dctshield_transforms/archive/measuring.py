@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import threading
 
 from dctshield import PhotoError, Settings, Shield
 from dctshield.photos import read_photo
-from dctshield.settings import MIN_SIDE, parse_range
+from dctshield.settings import MIN_SIDE
 from dctshield_transforms.archive import changes
 from dctshield_transforms.archive.records import Record
 from dctshield_transforms.archive.verification import Problem
@@ -17,6 +18,7 @@ from dctshield_transforms.storage import StorageError, Store
 TOLERANCE = 0.02
 #: For a file of an earlier release, which was measured in other views.
 OUTDATED_TOLERANCE = 0.08
+_ENCODER_FIELDS = ("against", "vae", "edit_range")
 
 
 class Measurer:
@@ -24,7 +26,7 @@ class Measurer:
 
     def __init__(self, sources: Store, device: str) -> None:
         self._sources, self._device = sources, device
-        self._shields: dict[tuple[str, ...], Shield] = {}
+        self._shields: dict[str | None, Shield] = {}
         self._lock = threading.Lock()
 
     def __call__(self, record: Record, data: bytes) -> Problem | None:
@@ -48,18 +50,22 @@ class Measurer:
 
     def _ratio(self, record: Record, long_side: int, data: bytes) -> float:
         source, making = record.source, record.making
+        if making.settings:
+            stored = json.loads(making.settings)
+            asked = {name: stored[name] for name in _ENCODER_FIELDS if name in stored}
+        else:
+            asked = {"vae": (making.vae or "").split(","), "edit_range": making.edit_range}
         settings = Settings(
             preset=making.preset or "",
-            vae=tuple((making.vae or "").split(",")),
-            edit_range=parse_range(making.edit_range or ""),
             max_side=max(long_side, MIN_SIDE),
             device=self._device,
+            **asked,
         )
         mask = self._fetch(source.mask_uri, source.mask_sha256) if source.mask_uri else None
         photo = read_photo(self._fetch(source.source_uri, source.source_sha256), settings, mask)
-        if settings.vae not in self._shields:
-            self._shields[settings.vae] = Shield(settings)
-        shield = self._shields[settings.vae]
+        if making.vae not in self._shields:
+            self._shields[making.vae] = Shield(settings)
+        shield = self._shields[making.vae]
         shield.settings = settings
         return shield.latent_ratio(photo, data)
 

@@ -20,10 +20,10 @@ _locks: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDict
 _making_a_lock = threading.Lock()
 
 
-def lock_of(picture: str) -> threading.Lock:
-    """Held while a picture is worked on, so that its copies in this process wait and reuse it."""
+def lock_of(run_id: str, picture: str) -> threading.Lock:
+    """Held while a picture is worked on, so that a run's copies of it wait and reuse it."""
     with _making_a_lock:
-        return _locks.setdefault(picture, threading.Lock())
+        return _locks.setdefault(f"{run_id} {picture}", threading.Lock())
 
 
 class Pictures:

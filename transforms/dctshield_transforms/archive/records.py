@@ -62,7 +62,8 @@ class File(NamedTuple):
     height: int | None = None
     steps: int | None = None
     latent_ratio: float = 0.0
-    control_ratio: float | None = None
+    latent_ratios: Mapping[str, float] = {}
+    control_ratios: Mapping[str, float] = {}
     psnr: float = 0.0
     ssim: float | None = None
     visibility: float | None = None

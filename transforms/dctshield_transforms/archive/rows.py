@@ -68,7 +68,8 @@ class ResultRow(NamedTuple):
     schema_version: int = SCHEMA_VERSION
     # New columns go last, since users' code may take a row apart by position.
     visibility: float | None = None
-    control_ratio: float | None = None
+    latent_ratios: Mapping[str, float] = {}
+    control_ratios: Mapping[str, float] = {}
     picture_sha256: str | None = None
     rendering_sha256: str | None = None
     settings: str | None = None
@@ -84,6 +85,7 @@ _ARROW_TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
     Mapping[str, str]: pa.map_(pa.string(), pa.string()),
+    Mapping[str, float]: pa.map_(pa.string(), pa.float64()),
 }
 
 SCHEMA = pa.schema(

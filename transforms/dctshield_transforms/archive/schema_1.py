@@ -66,7 +66,7 @@ def was_made_from(photo: Photo, data: bytes, psnr: float) -> bool:
     from dctshield.photos.formats.decoding import decode
 
     file = decode(data, Settings(max_bytes=len(data), max_pixels=2**62))
-    pixels, alpha = file.upright(lambda samples: samples, exact=False)
+    pixels, alpha = file.upright(lambda samples: samples)
     return (
         pixels.shape == photo.pixels.shape
         and np.array_equal(alpha, photo.alpha)  # type: ignore[arg-type]

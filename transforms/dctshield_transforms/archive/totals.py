@@ -33,6 +33,9 @@ class Totals:
     devices: Counter[str] = dataclasses.field(default_factory=Counter)
     examples: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     sums: Counter[str] = dataclasses.field(default_factory=Counter)
+    #: By encoder, the sum of the solved files' ratios, and their number.
+    ratios: Counter[str] = dataclasses.field(default_factory=Counter)
+    measured: Counter[str] = dataclasses.field(default_factory=Counter)
     #: The `latent_ratio`, source and PSNR of the weakest files in `weak/`.
     weakest: list[tuple[float, str, float]] = dataclasses.field(default_factory=list)
 
@@ -64,6 +67,8 @@ class Totals:
             figures: dict[str, Any] = {"seconds": row.seconds or 0, "ratio": row.latent_ratio or 0}
             self.sums.update(figures, solved=1, steps=row.steps or 0, files=bool(row.output_path))
             self.devices[row.device or ""] += 1
+            self.ratios.update(row.latent_ratios)
+            self.measured.update(row.latent_ratios.keys())
 
     def _add_weak(self, more: list[tuple[float, str, float]]) -> None:
         self.weakest = sorted(self.weakest + more, reverse=True)[:_WEAK_EXAMPLES]
@@ -74,6 +79,8 @@ class Totals:
         self.failures.update(other.failures)
         self.sums.update(other.sums)
         self.devices.update(other.devices)
+        self.ratios.update(other.ratios)
+        self.measured.update(other.measured)
         self.examples = other.examples | self.examples
         self._add_weak(other.weakest)
         return self
@@ -92,6 +99,9 @@ class Totals:
             "steps": self.sums["steps"],
             "solver_seconds": self.sums["seconds"],
             "mean_latent_ratio": self.sums["ratio"] / files if files else None,
+            "mean_latent_ratios": {
+                name: self.ratios[name] / n for name, n in self.measured.items()
+            },
             "devices": dict(self.devices),
             "reasons": dict(self.reasons),
             "failures": {
