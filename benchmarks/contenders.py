@@ -1,13 +1,16 @@
-"""The methods that `benchmarks.speed` times, each in a process of its own."""
+"""The methods that the benchmarks of speed time, each in a process of its own."""
 
 from __future__ import annotations
 
 import dataclasses
+import multiprocessing
 import resource
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from statistics import mean
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -20,7 +23,7 @@ from dctshield.models.loading import load_vae
 from dctshield.pixels import as_pixels
 
 BASELINE_STEPS = 1000
-TIMED_STEPS = 20
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,12 @@ def seconds_each(action: Callable[[], object], count: int, device: torch.device)
     return (time.perf_counter() - started) / count
 
 
+def alone(function: Callable[..., T], *args: object) -> T:
+    """Call it in a fresh process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
 def paper(settings: Settings, side: int) -> Timing:
     """The paper's loop, plainly: one photo at a time, stock fp32 diffusers."""
     image = _image(settings, side)
@@ -82,10 +91,10 @@ def fast(settings: Settings, side: int) -> Timing:
     started = time.perf_counter()
     results = photos.protect_all(shield, images)
     seconds = (time.perf_counter() - started) / len(images)
-    variant = shield.solver.objectives[0].encoder.variant.name
+    form = shield.solver.objectives[0].encoder.form.name
     steps = mean(result.steps for result in results)
     return Timing(
-        f"fast ({variant}, {steps:g} steps, {min(shield.batch_size, len(images))} at a time)",
+        f"fast ({form}, {steps:g} steps, {min(shield.batch_size, len(images))} at a time)",
         sum(result.seconds for result in results) / steps / len(images),
         seconds,
         peak_gigabytes(device),
@@ -107,8 +116,8 @@ def _stock(
     bound: float,
     step_size: float,
 ) -> Timing:
-    device = deltas[0].device
-    vae = load_vae(settings.vae[0]).to(device)
+    device, side = deltas[0].device, image_of(deltas).shape[-1]
+    vae = load_vae(settings.families[0].model).to(device)
     deltas = [delta.requires_grad_() for delta in deltas]
 
     def step() -> None:
@@ -118,5 +127,5 @@ def _stock(
             for delta, gradient in zip(deltas, gradients, strict=True):
                 delta.sub_(step_size * gradient.sign()).clamp_(-bound, bound)
 
-    seconds = seconds_each(step, TIMED_STEPS, device)
+    seconds = seconds_each(step, 4 if device.type == "cpu" and side >= 256 else 20, device)
     return Timing(name, seconds, seconds * BASELINE_STEPS, peak_gigabytes(device))

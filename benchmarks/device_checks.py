@@ -1,8 +1,14 @@
-"""What only a real accelerator can settle: correctness, a 12 MP photo, and ratio against steps."""
+"""What only a real accelerator can settle: correctness, the time of a step and of a 12 MP photo.
+
+It needs no Beam, and with --random-weights no model. It exits with 1 if a check fails. On a CPU it
+runs at small sizes.
+"""
 
 from __future__ import annotations
 
-import dataclasses
+import argparse
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from statistics import mean
@@ -11,14 +17,18 @@ import torch
 from torch.nn import functional
 
 from benchmarks import photos
+from benchmarks.contenders import seconds_each
+from benchmarks.models import save_random_vae
 from dctshield import Settings, Shield
+from dctshield.devices import resolve_device
 from dctshield.jpeg import codec
 from dctshield.models.encoder import Encoder
+from dctshield.models.graphs import USES_BEFORE_CAPTURE, Graphs
 from dctshield.photos import read_photo
-from dctshield.protection import protect_photo
+from dctshield.solver.delta import Round
 from dctshield.solver.loop import accumulate
 from dctshield.solver.objectives import Objective
-from dctshield.solver.search import Round, Search
+from dctshield.solver.search import Search
 
 Check = Callable[[Shield, int], tuple[bool, str]]
 
@@ -26,7 +36,7 @@ Check = Callable[[Shield, int], tuple[bool, str]]
 def _search(shield: Shield, name: str, side: int, preset: str = "fast") -> Search:
     settings = Settings(preset=preset, edit_range=(side // 2, side))
     photo = read_photo(photos.saved(photos.square(photos.load(name), side)), settings)
-    search = Search(photo, settings.recipe, settings.edit_range)
+    search = Search(photo, settings)
     search.begin(Round(100, settings.recipe.step_size), shield.solver.device)
     return search
 
@@ -34,7 +44,7 @@ def _search(shield: Shield, name: str, side: int, preset: str = "fast") -> Searc
 def _gradient(searches: list[Search], objective: Objective) -> torch.Tensor:
     """The first photo's, from a pass that all share."""
     accumulate([search.passes(1024)[0] for search in searches], [objective])
-    return searches[0].gradients[0].flatten().clone()
+    return searches[0].delta.gradients[0].flatten().clone()
 
 
 def _cosine(first: torch.Tensor, second: torch.Tensor, least: float) -> tuple[bool, str]:
@@ -43,7 +53,7 @@ def _cosine(first: torch.Tensor, second: torch.Tensor, least: float) -> tuple[bo
 
 
 def tuned_path_is_in_use(shield: Shield, side: int) -> tuple[bool, str]:
-    name = shield.solver.objectives[0].encoder.variant.name
+    name = shield.solver.objectives[0].encoder.form.name
     wanted = "compiled" in name if shield.solver.device.type == "cuda" else "plain" not in name
     return wanted, name
 
@@ -56,7 +66,7 @@ def codec_matches_the_cpus(shield: Shield, side: int) -> tuple[bool, str]:
 
 
 def gradient_matches_plain_fp32(shield: Shield, side: int) -> tuple[bool, str]:
-    plain = Objective(Encoder(shield.settings.vae[0], shield.solver.device, tune=False))
+    plain = Objective(Encoder(shield.settings.families[0], shield.solver.device, tune=False))
     searches = [_search(shield, "astronaut", side)]
     return _cosine(*(_gradient(searches, o) for o in (shield.solver.objectives[0], plain)), 0.95)
 
@@ -70,7 +80,11 @@ def gradient_ignores_the_batch(shield: Shield, side: int) -> tuple[bool, str]:
 def gradient_is_the_same_when_replayed(shield: Shield, side: int) -> tuple[bool, str]:
     """A shape that keeps coming back is captured as a CUDA graph."""
     searches = [_search(shield, name, side) for name in photos.BUNDLED[:3]]
-    gradients = [_gradient(searches, shield.solver.objectives[0]) for _ in range(20)]
+    objective = shield.solver.objectives[0]
+    gradients = [_gradient(searches, objective) for _ in range(USES_BEFORE_CAPTURE + 2)]
+    graphs = objective.encoder.form.forward
+    if not (isinstance(graphs, Graphs) and (len(searches), 3, side, side) in graphs.captured):
+        return False, "no graph was captured"
     return _cosine(gradients[0], gradients[-1], 0.99)
 
 
@@ -96,10 +110,9 @@ def run_checks(shield: Shield, side: int) -> bool:
         codec_matches_the_cpus,
         gradient_matches_plain_fp32,
         gradient_ignores_the_batch,
-        gradient_is_the_same_when_replayed,
     ]
     if shield.solver.device.type == "cuda":
-        checks.append(no_step_waits_for_the_device)
+        checks += [gradient_is_the_same_when_replayed, no_step_waits_for_the_device]
     verdicts = []
     for check in checks:
         passed, detail = check(shield, side)
@@ -120,10 +133,32 @@ def time_archive_photos(shield: Shield, size: tuple[int, int]) -> None:
     print(f"robust at {size[0]} × {size[1]}: {seconds:.2f} s a photo, {steps:g} steps")
 
 
-def ratio_against_steps(shield: Shield, side: int, counts: list[int]) -> None:
-    """For choosing the default step count; the last line is the paper's own rule."""
-    image = photos.saved(photos.square(photos.load(photos.BUNDLED[0]), side))
-    for preset, steps in (*(("fast", count) for count in counts), ("paper", counts[-1])):
-        settings = dataclasses.replace(shield.settings, preset=preset, steps=steps)
-        result = protect_photo(read_photo(image, settings), settings, shield.solver)
-        print(f"{preset}, {steps} steps: latent_ratio {result.latent_ratio:.3f}", flush=True)
+def time_a_step(shield: Shield, side: int) -> None:
+    searches = [_search(shield, name, side) for name in photos.BUNDLED]
+
+    def step() -> None:
+        _gradient(searches, shield.solver.objectives[0])
+
+    for _ in range(2):  # The first time round captures a graph.
+        seconds = seconds_each(step, USES_BEFORE_CAPTURE, shield.solver.device) / len(searches)
+    print(f"a step at {side} × {side}, four photos together: {seconds * 1000:.1f} ms each")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--random-weights", action="store_true")
+    args = parser.parse_args()
+    small = resolve_device(args.device).type == "cpu"
+    side, size = (64, (256, 192)) if small else (512, (4032, 3024))
+    with tempfile.TemporaryDirectory() as folder:
+        vae = (save_random_vae(folder),) if args.random_weights else ()
+        shield = Shield(Settings(vae=vae, device=args.device, edit_range=(side, 2 * side)))
+    passed = run_checks(shield, side)
+    time_a_step(shield, side)
+    time_archive_photos(shield, size)
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()

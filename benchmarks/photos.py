@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image, ImageOps
 
 from dctshield import Protected, Shield
+from dctshield.checks.control import with_noise
+from dctshield.pixels import as_image, as_pixels
+from dctshield.views.view import shrunk
 
 #: Photographs that ship inside scikit-image.
 BUNDLED = ("astronaut", "chelsea", "coffee", "rocket")
@@ -53,12 +55,15 @@ def protect_files(
         return list(pool.map(lambda data: shield.protect(data, preset=preset), files))
 
 
-def noisy(image: Image.Image, psnr: float) -> Image.Image:
-    """The control: the photo with white noise that gives the same PSNR, clipping included."""
-    pixels = np.asarray(image, np.float32)
-    noise = np.random.default_rng(0).standard_normal(pixels.shape, np.float32)
-    wanted = spread = 255 / 10 ** (psnr / 20)
-    for _ in range(4):
-        result = np.clip(np.rint(pixels + spread * noise), 0, 255)
-        spread *= wanted / np.sqrt(np.mean(np.square(result - pixels)))
-    return Image.fromarray(result.astype(np.uint8))
+def noisy(image: Image.Image, psnr: float, seed: int = 0) -> Image.Image:
+    """The control: the photo with white noise that gives the same PSNR."""
+    return as_image(with_noise(as_pixels(image), psnr, seed=seed))
+
+
+def shrink(image: Image.Image, side: float) -> Image.Image:
+    """As an editor does it: by Lanczos, to multiples of 8, and never larger."""
+    return image.resize(shrunk(image.size, side), Image.Resampling.LANCZOS)
+
+
+def recompressed(image: Image.Image, kind: str, quality: int) -> Image.Image:
+    return opened(saved(image, kind, quality=quality))

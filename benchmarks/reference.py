@@ -1,4 +1,4 @@
-"""Run a baseline's 1000 steps once, and keep its ratios for `benchmarks.speed` to compare with."""
+"""Run a baseline's 1000 steps once, and keep its ratios for `benchmarks.rivals` to compare with."""
 
 from __future__ import annotations
 

@@ -1,109 +1,155 @@
-"""One full-size photo through `robust`: protection, memory and file size, with pictures."""
+"""What a preset's files look like and what they hold through, beside noise of the same PSNR.
+
+512 px cuts of 2048 px photos with `--edit-range 128-256` are the default range at true scale, for a
+sixteenth of the work. Visibility is judged by Butteraugli, from libjxl's `butteraugli_main`.
+"""
 
 from __future__ import annotations
 
 import argparse
+import subprocess
 import tempfile
-import time
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
+from statistics import mean
 
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image
 
 from benchmarks import photos
-from benchmarks.contenders import peak_gigabytes
-from benchmarks.models import save_random_vae
-from benchmarks.robustness import Meter, jpeg, shrink
+from benchmarks.meter import Meter
+from benchmarks.photos import recompressed, shrink
 from dctshield import Settings, Shield
-from dctshield.checks.fidelity import psnr
-from dctshield.jpeg.tables import CPU
-from dctshield.models.round_trip import RoundTrip
+from dctshield.models.families import Family
+from dctshield.photos import read_photo
 from dctshield.pixels import as_pixels
+from dctshield.protection import checkers_of, ratios_of
+from dctshield.views.draw import Views
+
+#: Gives the views of a photo over which a row of the table is a mean.
+Treatment = Callable[[Image.Image], list[Image.Image]]
+#: Of each side: 25 px of 512.
+CROP = 25 / 512
 
 
-def sheet(panels: dict[str, Image.Image], columns: int) -> Image.Image:
-    """Labelled panels of one size, in a grid."""
-    width, height = next(iter(panels.values())).size
-    cell = (width + 8, height + 28)
-    page = Image.new("RGB", (columns * cell[0], len(panels) // columns * cell[1]), "white")
-    for index, (label, panel) in enumerate(panels.items()):
-        x, y = index % columns * cell[0] + 4, index // columns * cell[1]
-        ImageDraw.Draw(page).text((x, y + 4), label, fill="black", font_size=15)
-        page.paste(panel, (x, y + 24))
-    return page
+def treatments(size: tuple[int, int], low: int, high: int) -> dict[str, Treatment]:
+    if max(size) <= low:
+        return {
+            "As written": lambda i: [i],
+            "JPEG 75": lambda i: [recompressed(i, "JPEG", 75)],
+        }
 
+    def served(kind: str, quality: int) -> Treatment:
+        return lambda i: [shrink(recompressed(shrink(i, high), kind, quality), low)]
 
-def picture(
-    clean: Image.Image, output: Image.Image, control: Image.Image, side: int
-) -> Image.Image:
-    """Both files at screen size and at 100%, and what the VAE makes of them and of the control."""
-    round_trip = RoundTrip(Settings().vae[0])
-    small = [shrink(side)(image) for image in (clean, output, control)]
-    seen = [round_trip(image) for image in small]
-    figures = [f"{psnr(as_pixels(small[0]), as_pixels(image)):.1f} dB" for image in seen]
-    print("round trip against the source: source {}, protected {}, control {}".format(*figures))
-    width, height = small[0].size
-    left, top = (clean.width - width) // 2, (clean.height - height) // 2
-    box = (left, top, left + width, top + height)
-    panels = {
-        "Source": small[0],
-        "Source at 100%": clean.crop(box),
-        "What the VAE sees of the source": seen[0],
-        "Protected": small[1],
-        "Protected at 100%": output.crop(box),
-        "What the VAE sees of the protected file": seen[1],
+    sides = [low, low * 19 // 16, low * 3 // 2]
+    return {
+        "Shrunk to {}, {} and {} px".format(*sides): lambda i: [shrink(i, s) for s in sides],
+        f"Shrunk to {high} px": lambda i: [shrink(i, high)],
+        f"Served at {high} px as JPEG 75, then {low} px": served("JPEG", 75),
+        "The same as WebP 75": served("WEBP", 75),
+        "The same as AVIF 60": served("AVIF", 60),
+        f"{CROP:.0%} cropped from each side, then {low} px": lambda i: [shrink(cropped(i), low)],
+        f"Shrunk to {low} px, then JPEG 75": lambda i: [recompressed(shrink(i, low), "JPEG", 75)],
+        f"Cut-outs of {low} px, not shrunk": lambda i: cut_outs(i, low),
+        f"Shrunk to {low // 2} px": lambda i: [shrink(i, low // 2)],
     }
-    return sheet(panels, 3)
+
+
+def cropped(image: Image.Image) -> Image.Image:
+    x, y = (round(side * CROP) for side in image.size)
+    return image.crop((x, y, image.width - x, image.height - y))
+
+
+def cut_outs(image: Image.Image, side: int) -> list[Image.Image]:
+    """Three squares along the diagonal, off the block grid."""
+    side = min(side, *image.size) // 8 * 8
+    corners = [[round((extent - side) * at) for extent in image.size] for at in (0.2, 0.51, 0.8)]
+    return [image.crop((x, y, x + side, y + side)) for x, y in corners]
+
+
+def butteraugli(clean: Image.Image, changed: Image.Image) -> float:
+    """Its 3-norm, at 100%."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/{name}.png" for name in ("clean", "changed")]
+        for image, path in zip((clean, changed), paths, strict=True):
+            image.save(path, compress_level=1, icc_profile=None)
+        printed = subprocess.check_output(
+            ["butteraugli_main", *paths], text=True, stderr=subprocess.DEVNULL
+        )
+    return float(printed.partition("3-norm:")[2].split()[0])
+
+
+def control_passes(shield: Shield, clean: Image.Image, control: Image.Image, psnr: float) -> bool:
+    """Whether the check would publish the control. Its own control is other noise."""
+    photo = read_photo(photos.saved(clean), shield.settings)
+    checkers = checkers_of(photo, shield.settings, shield.solver)
+    other = as_pixels(photos.noisy(clean, psnr, seed=1))
+    return not shield.settings.is_weak(*ratios_of(checkers, as_pixels(control), other), psnr)
+
+
+def run(args: argparse.Namespace) -> None:
+    options = ("preset", "against", "edit_range", "distortion_price", "steps", "device")
+    shield = Shield(Settings(**{n: getattr(args, n) for n in options if getattr(args, n)}))
+    families = shield.settings.families
+    meters = {family.name: Meter(family.model, shield.solver.device) for family in families}
+    figures, drops = defaultdict(list), defaultdict(list)
+
+    def checked(meter: Meter, family: Family, clean: Image.Image, output: Image.Image) -> float:
+        """The ratio in the check's views, measured apart from the product."""
+        views = Views(shield.settings.recipe.views, clean.size, family.edit_range)
+        checks = views.checks((clean.width / 2, clean.height / 2))
+        return 1 - min(meter.drop(view.apply(clean), view.apply(output)) for view in checks)
+
+    args.to.mkdir(parents=True, exist_ok=True)
+    for name in args.photos:
+        clean = photos.load(name)
+        clean = shrink(clean, args.shrink) if args.shrink else clean
+        result = shield.protect(photos.saved(clean))
+        result.save(args.to / f"{Path(name).stem}.jpg", allow_weak=True)
+        output, control = photos.opened(result.data), photos.noisy(clean, result.psnr)
+        found = {
+            "Butteraugli": butteraugli(clean, output),
+            "PSNR": result.psnr,
+            "visibility": result.visibility or 0,
+            "size against a plain JPEG": len(result.data)
+            / len(photos.saved(clean, "JPEG", quality=shield.settings.recipe.quality)),
+            "steps": result.steps,
+            **{f"ratio {name}": ratio for name, ratio in result.latent_ratios.items()},
+            "ratios off by": max(
+                abs(result.latent_ratios[f.name] - checked(meters[f.name], f, clean, output))
+                for f in families
+            ),
+            "protected": not result.weak,
+            "control protected": control_passes(shield, clean, control, result.psnr),
+        }
+        print(Path(name).name, ", ".join(f"{k} {v:.3g}" for k, v in found.items()), flush=True)
+        for key, value in found.items():
+            figures[key].append(value)
+        for family in families:
+            for label, treat in treatments(clean.size, *family.edit_range).items():
+                for views in zip(treat(clean), treat(output), treat(control), strict=True):
+                    pair = [meters[family.name].drop(views[0], view) for view in views[1:]]
+                    drops[family.name, label].append(pair)
+    print("\n| Figure | Mean | Least | Most |\n|---|---|---|---|")
+    for key, values in figures.items():
+        print(f"| {key} | {mean(values):.3f} | {min(values):.3f} | {max(values):.3f} |")
+    print("\n| Encoder | Then | Drop | Control |\n|---|---|---|---|")
+    for (name, label), pairs in drops.items():
+        ours, noise = map(mean, zip(*pairs, strict=True))
+        print(f"| {name} | {label} | {ours:.3f} | {noise:.3f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photo", help=f"an image file, or one of {', '.join(photos.BUNDLED)}")
-    parser.add_argument("--side", type=int, default=512, help="the editor's long side")
-    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("photos", nargs="+", help=f"image files, or {', '.join(photos.BUNDLED)}")
+    parser.add_argument("--shrink", type=int, help="shrink each photo to this long side first")
+    for option in ("--preset", "--against", "--edit-range", "--device"):
+        parser.add_argument(option)
     parser.add_argument("--distortion-price", type=float)
-    parser.add_argument("--device", default="auto")
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--to", type=Path, default=Path("build/true_scale"), help="for outputs")
-    parser.add_argument(
-        "--plumbing",
-        metavar="PRESET",
-        help="only time and memory: this preset, a tiny random VAE, the photo enlarged to 50 MP",
-    )
-    args = parser.parse_args()
-    if args.plumbing:
-        return plumbing(args)
-    settings = Settings(
-        edit_range=(args.side,) * 2,
-        steps=args.steps,
-        distortion_price=args.distortion_price,
-        device=args.device,
-    )
-    shield, started = Shield(settings), time.perf_counter()
-    result = shield.protect(
-        photos.saved(photos.load(args.photo)) if args.photo in photos.BUNDLED else args.photo
-    )
-    print(f"{result}\n{time.perf_counter() - started:.0f} s, peak {peak_gigabytes(CPU):.1f} GB")
-    args.to.mkdir(parents=True, exist_ok=True)
-    result.save(args.to / "protected.jpg", allow_weak=True)
-    clean, output = photos.load(args.photo), photos.opened(result.data)
-    plain = photos.saved(clean, "JPEG", quality=settings.recipe.quality)
-    print(f"file size: {len(result.data) / len(plain):.2f} times a plain JPEG's", flush=True)
-    control, meter = photos.noisy(clean, result.psnr), Meter(shield, args.to / "unused.json")
-    for name, treat in (("Lanczos", shrink(args.side)), ("JPEG 75", jpeg(75, shrink(args.side)))):
-        drops = [meter.drop(treat(clean), treat(image)) for image in (output, control)]
-        print("drop after {}: {:.3f}, control {:.3f}".format(name, *drops), flush=True)
-    picture(clean, output, control, args.side).save(args.to / "threat-model.webp", quality=92)
-    return None
-
-
-def plumbing(args: argparse.Namespace) -> None:
-    data = photos.saved(ImageOps.fit(photos.load(args.photo), (8160, 6144)), "JPEG", quality=92)
-    with tempfile.TemporaryDirectory() as folder:
-        vae = save_random_vae(folder, tiny=True)
-        settings = Settings(preset=args.plumbing, vae=(vae,), steps=args.steps, device=args.device)
-        shield, started = Shield(settings), time.perf_counter()
-        result = shield.protect(data)
-    seconds = time.perf_counter() - started
-    print(f"{result.width} × {result.height}: {seconds:.0f} s, peak {peak_gigabytes(CPU):.1f} GB")
+    run(parser.parse_args())
 
 
 if __name__ == "__main__":
