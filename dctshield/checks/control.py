@@ -19,6 +19,8 @@ def with_noise(
     noisy = pixels.copy()
     samples = noisy.reshape(-1, noisy.shape[2]) if subject is None else noisy[subject]
     wanted = 255**2 / 10 ** (psnr / 10) * pixels.size / samples.size
+    if wanted * samples.size < 1:  # Less than one sample by one level.
+        return noisy
     probe = samples[:: samples.size // _SAMPLES + 1].astype(np.float32)
     noise = np.random.default_rng(seed).standard_normal(probe.shape, np.float32)
     low, high = 0.0, 255.0

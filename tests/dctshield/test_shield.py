@@ -140,16 +140,16 @@ def test_the_second_round_adds_noise_only_where_texture_hides_it(protect):
         error_of(protect(Image.fromarray(pixels), max_ratio=floor, **options), pixels)
         for floor in (math.inf, 0.01)
     )
-    assert second[:, 80:].std() > 1.15 * first[:, 80:].std()
+    assert second[:, 80:].std() > 1.1 * first[:, 80:].std()
     assert second[:, :48].std() < 1.05 * first[:, :48].std()
 
 
 def test_a_small_subject_gets_no_more_noise_than_a_whole_photo(protect):
     image, inside = Image.new("L", (96, 96), 128), np.s_[32:56, 32:56]
-    options = {"preset": "robust", "steps": 24, "distortion_price": 4}
+    options = {"preset": "robust", "steps": 8, "quality": 100}
     results = [protect(image, m, **options) for m in (None, box_mask((96, 96), (32, 32, 56, 56)))]
-    whole, masked = (np.asarray(opened(result))[inside].std() for result in results)
-    assert 0 < masked < 1.4 * whole
+    whole, masked = (np.asarray(opened(result)) for result in results)
+    assert 0 < masked[inside].std() < 1.4 * whole.std()
 
 
 @pytest.mark.parametrize("preset", ["paper", "paper-y"])

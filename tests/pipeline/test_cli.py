@@ -149,7 +149,7 @@ def test_the_options_page_is_in_step():
     page = (DOCS / "options.md").read_text()
     documented = dict(re.findall(r"^\| `(--[\w-]+)[^|]*\|([^|]*)\|", page, re.MULTILINE))
     offered = {}
-    for name in set(COMMANDS) - {"report", "evaluate"}:  # These have pages of their own.
+    for name in set(COMMANDS) - {"report", "evaluate", "check"}:  # These have pages of their own.
         for action in command_parser(name)._actions:
             flag = action.option_strings[-1] if action.option_strings else "--help"
             if flag != "--help" and "_" not in flag:

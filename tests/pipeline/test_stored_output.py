@@ -63,7 +63,7 @@ def stored(tmp_path):
     shutil.copytree(BUCKET / "archive", tmp_path / "photos")
     shutil.copytree(BUCKET / "output", tmp_path / "out")
     archive = QuickArchive(tmp_path)
-    archive.vae = "tiny-vae"
+    archive.vae, archive._seed = "tiny-vae", 10  # New pictures are none of the stored ones.
     archive.run = lambda *options: archive.protect(
         "--source-root", archive.photos, *options, source=archive.photos / "photos.csv"
     )
@@ -73,7 +73,8 @@ def stored(tmp_path):
 def test_the_queries_in_the_docs_read_old_and_new_tables_together(stored, monkeypatch):
     stored.add("new.jpg")
     stored.photos.joinpath("photos.csv").write_text("uri,sku\nnew.jpg,9\n")
-    stored.run()
+    assert stored.run().status == 0
+    assert stored.outcomes() == {"new.jpg": "protected"}
     monkeypatch.chdir(stored.output.parent)
     page = (Path(__file__).parents[2] / "docs/results.md").read_text()
     [code] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

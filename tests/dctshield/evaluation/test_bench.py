@@ -32,7 +32,7 @@ def test_clean_and_protected_take_the_same_way(protocol):
 
 
 def test_every_method_has_a_control_and_a_sweep_is_not_purified(protocol):
-    grey = Photo(pixels=PHOTO.pixels[..., :1])
+    grey = Photo(pixels=PHOTO.pixels[:32, :40, :1])
     rows = Bench(protocol(3, method="photoguard", purifier="jpeg75", sweep=True)).evaluate(grey)
     noise = {(row.method, row.control): row.psnr for row in rows if not row.editor}
     assert len(noise) == 8

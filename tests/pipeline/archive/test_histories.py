@@ -40,6 +40,8 @@ class History:
         self.taken_down, self.may_be_down = set(), set()
         #: The picture of each public file after the last finished run, and why it may have gone.
         self.public, self.excused = {}, set()
+        #: The pictures that a source was changed from, published or not.
+        self.edited = set()
         self.reprotected_strictly = False
         self.quiet = False
         self.runs = itertools.count()
@@ -62,6 +64,7 @@ class History:
         self.put(new, (self.archive._seed, None))
 
     def edit(self, name, _):
+        self.edited.add(self.sources[name][0])
         self.add(name, name)
 
     def caption(self, name, _):
@@ -170,7 +173,7 @@ class History:
         )
 
     def check_what_has_gone(self, public):
-        edited = {self.public[name] for name in self.excused}
+        edited = {self.public[name] for name in self.excused} | self.edited
         for name in set(self.public) - set(public) - self.excused:
             seed = self.public[name]
             weak = (

@@ -147,8 +147,8 @@ def test_the_whole_output_has_one_row_a_photo(archive, tmp_path, monkeypatch):
 def test_a_run_that_never_finished_is_reported_from_its_records(archive, tmp_path):
     finished, broken = Output.open(f"{archive}/out"), Output.open(f"{tmp_path}/out")
     shutil.copytree(archive / "out", tmp_path / "out", ignore=lambda *_: ["runs", "current"])
-    for row in Ledger(finished).rows():
-        Ledger(broken).record(row, "work")
+    for record in Ledger(finished).records():
+        Ledger(broken).add(record, "work")
     assert report(tmp_path, tmp_path / "r.html", "--vae-window=0").count('class="whole"') == 3
 
 

@@ -58,7 +58,11 @@ def test_the_noisiest_are_those_whose_noise_shows_most(tmp_path):
 def test_the_page_does_not_grow_with_the_rows(tmp_path):
     def page(count):
         rows = [photo(f"p{n}", n % 50 / 50, 30 + n % 9) for n in range(count)]
-        rows += [ResultRow(source_uri="x" * 2000).failed("corrupt", "y" * 2000)] * count
+        rows += [
+            ResultRow(
+                source_uri="x" * 2000, status="failed", error_kind="corrupt", error="y" * 2000
+            )
+        ] * count
         return render(stored(tmp_path / str(count), rows), ReportOptions())
 
     small, large = page(100), page(5000)
@@ -67,7 +71,9 @@ def test_the_page_does_not_grow_with_the_rows(tmp_path):
 
 
 def test_an_output_of_failures_alone_has_a_page(tmp_path):
-    output = stored(tmp_path, [ResultRow().failed("bad_row", "line 2: uri is empty")])
+    output = stored(
+        tmp_path, [ResultRow(status="failed", error_kind="bad_row", error="line 2: uri is empty")]
+    )
     assert "line 2: uri is empty" in render(output, ReportOptions())
 
 

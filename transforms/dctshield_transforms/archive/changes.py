@@ -168,7 +168,7 @@ def _differences(old: Settings, new: Settings, names: Iterable[str]) -> dict[str
 
 
 def _shown(settings: Settings, name: str) -> str:
-    value = getattr(settings, name)
+    value = settings._spelled()[name]
     if value and isinstance(value, tuple):
         return ("-" if name == "edit_range" else ",").join(map(str, value))
     return "not given" if value in (None, ()) else str(value)
