@@ -15,6 +15,7 @@ from archives import QUICK, command, files_in, picture
 from dctshield_transforms.archive.ledger import Ledger
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.storage import Store
+from deployment import loopback_only
 from quick_archives import QuickArchive, caption_in
 
 BUCKET = Path(__file__).parents[1] / "fixtures" / "schema_1"
@@ -64,10 +65,13 @@ def stored(tmp_path):
     shutil.copytree(BUCKET / "output", tmp_path / "out")
     archive = QuickArchive(tmp_path)
     archive.vae, archive._seed = "tiny-vae", 10  # New pictures are none of the stored ones.
-    archive.run = lambda *options: archive.protect(
-        "--source-root", archive.photos, *options, source=archive.photos / "photos.csv"
-    )
-    return archive
+    # A run asks whether the sources are still in their old bucket, which is empty here.
+    with stores.gcs() as gcs, loopback_only():
+        moved = "--source-root", archive.photos, "--source-storage-options", json.dumps(gcs.options)
+        archive.run = lambda *options: archive.protect(
+            *moved, *options, source=archive.photos / "photos.csv"
+        )
+        yield archive
 
 
 def test_the_queries_in_the_docs_read_old_and_new_tables_together(stored, monkeypatch):

@@ -23,7 +23,7 @@ OVERDUE = ("taken down", "")
 _SOURCE_INSIDE = ("source inside the root", "")
 _NEW_OUTSIDE = ("new source outside the root", "")
 _MOVED_OUTSIDE = ("new source outside the root, like a photo inside it", "")
-_PUBLISHED_INSIDE = ("published from inside the root", "")
+_KNOWN_INSIDE = ("recorded from inside the root", "")
 _PUBLISHED_OUTSIDE = ("published from outside the root", "")
 
 _MAX_SHOWN = 5
@@ -35,10 +35,12 @@ def facts_of_source(task: Any) -> Iterator[Fact]:
 
 
 def facts_of_record(record: Record, context: Context) -> Iterator[Fact]:
-    if record.is_published:
-        yield _PUBLISHED_OUTSIDE if names.is_outside(record.name) else _PUBLISHED_INSIDE
-        if context.takedowns.holds(record.name, record.source):
-            yield OVERDUE
+    if not names.is_outside(record.name):
+        yield _KNOWN_INSIDE
+    elif record.is_published:
+        yield _PUBLISHED_OUTSIDE
+    if record.is_published and context.takedowns.holds(record.name, record.source):
+        yield OVERDUE
 
 
 def facts_of_new(task: Task) -> Iterator[Fact]:
@@ -82,7 +84,7 @@ def _objection(counts: Mapping[Fact, int]) -> str:
 def _refuse_a_moved_archive(context: Context, facts: Mapping[Fact, int]) -> None:
     if context.run.options.source_root or _SOURCE_INSIDE in facts or _NEW_OUTSIDE not in facts:
         return
-    only_inside = _PUBLISHED_INSIDE in facts and _PUBLISHED_OUTSIDE not in facts
+    only_inside = _KNOWN_INSIDE in facts and _PUBLISHED_OUTSIDE not in facts
     if _MOVED_OUTSIDE in facts or (only_inside and _is_root_gone(context)):
         root = context.output.source_root
         raise SettingsError(
