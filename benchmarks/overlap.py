@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from PIL import Image
+from PIL import Image, ImageChops
 
 from dctshield import Protected
 from dctshield_pipeline.local import launch
@@ -83,7 +83,8 @@ def main() -> int:
     ):
         photo = Image.effect_mandelbrot((512, 512), (-2, -1.5, 1, 1.5), 50).convert("RGB")
         for number in range(args.photos):
-            photo.save(Path(folder, f"{number}.jpg"))
+            # Each differs, since copies of one picture are solved only once.
+            ImageChops.offset(photo, number, number // 512).save(Path(folder, f"{number}.jpg"))
         summary = launch.launch(
             Run(input=folder, output=f"{folder}/out", shield=solver), launch.pipeline_options([])
         )
