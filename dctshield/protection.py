@@ -78,10 +78,10 @@ def ratios_of(
     checkers: Mapping[str, Checker], output: Pixels, control: Pixels
 ) -> tuple[dict[str, float], dict[str, float]]:
     """By encoder, the worst ratio of `output`, and that of `control` in the same view."""
-    ratios, controls = {}, {}
+    ratios, controls, noisy = {}, {}, as_image(control)
     for name, checker in checkers.items():
         ratios[name], view = checker.worst(output)
-        controls[name] = checker.ratio(as_image(control), view)
+        controls[name] = checker.ratio(noisy, view)
     return ratios, controls
 
 

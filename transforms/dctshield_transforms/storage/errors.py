@@ -50,10 +50,6 @@ class StorageError(Exception):
     def __str__(self) -> str:
         return self.message
 
-    @property
-    def is_transient(self) -> bool:
-        return self.kind == "passing"
-
 
 def is_stall(error: BaseException) -> bool:
     """Whether the server fell silent, however fsspec has wrapped that."""
