@@ -7,11 +7,8 @@ class SettingsError(ValueError):
     """The settings are wrong, whatever the photo."""
 
 
-class PhotoError(Exception):
-    """This photo cannot be protected; others may well be.
-
-    `kind` is a short snake_case cause to group by, such as `truncated` or `too_large`.
-    """
+class ErrorOfKind(Exception):
+    """Its `kind` is a short snake_case cause to group by, such as `truncated` or `too_large`."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(kind, message)
@@ -20,6 +17,10 @@ class PhotoError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class PhotoError(ErrorOfKind):
+    """This photo cannot be protected; others may well be."""
 
 
 class WorkerError(RuntimeError):

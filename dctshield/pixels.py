@@ -6,19 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+Pixels = NDArray[np.uint8]
 
-def as_image(pixels: NDArray[np.uint8]) -> Image.Image:
+
+def as_image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def as_pixels(image: Image.Image) -> NDArray[np.uint8]:
+def as_pixels(image: Image.Image) -> Pixels:
     return np.atleast_3d(np.asarray(image))
 
 
-def resized(pixels: NDArray[np.uint8], long_side: int) -> NDArray[np.uint8]:
+def fitted(size: tuple[int, int], long_side: int | None) -> tuple[int, int]:
+    """A width and height, shrunk to `long_side` if one is given and they are larger."""
+    scale = min(1, (long_side or max(size)) / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def resized(pixels: Pixels, long_side: int) -> Pixels:
     """Shrunk by Lanczos's filter to `long_side`, if it is larger."""
-    scale = long_side / max(pixels.shape[:2])
-    if scale >= 1:
+    if long_side >= max(pixels.shape[:2]):
         return pixels
-    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    return as_pixels(as_image(pixels).resize((width, height), Image.Resampling.LANCZOS))
+    image = as_image(pixels)
+    return as_pixels(image.resize(fitted(image.size, long_side), Image.Resampling.LANCZOS))

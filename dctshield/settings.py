@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import math
 import os
 import re
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from typing import Any
 
 from dctshield.errors import SettingsError
 from dctshield.models.families import DEFAULT_RANGE, FAMILIES, Family, family_of
-from dctshield.options import option, options_of
+from dctshield.options import Limit, at_least, check_options, option, options_of, positive
 from dctshield.presets import PRESETS, Recipe
 
 #: The shortest side that a view may have: two latent cells.
@@ -40,6 +39,23 @@ _HASHED_FIELDS = (
     *("preset", "objective", "target", "diffusion_model", "vae"),
     *("edit_range", "max_side", "format", "metadata"),
 )
+_LIMITS: dict[str, Limit] = {
+    **dict.fromkeys(("steps", "batch_size", "max_bytes", "max_pixels"), at_least(1)),
+    "quality": at_least(1, 100),
+    "epsilon": positive(255),
+    "max_ratio": ("above 0", lambda v: v > 0),
+    "step_size": positive(),
+    "distortion_price": at_least(0),
+    "min_psnr": ("above 0 and below 100", lambda v: 0 < v < 100),
+    "max_side": at_least(MIN_SIDE),
+    "against": (f"among {', '.join(FAMILIES)}", lambda v: set(v) <= set(FAMILIES)),
+    "vae": ("a hub name or a folder", all),
+    "edit_range": (
+        f"MIN-MAX with {MIN_SIDE} <= MIN <= MAX",
+        lambda v: len(v) == 2 and MIN_SIDE <= v[0] <= v[1],
+    ),
+    "device": ("auto, cpu, mps, cuda or cuda:N", re.compile(r"auto|cpu|mps|cuda(:\d+)?").fullmatch),
+}
 
 
 def parse_range(text: str) -> tuple[int, int]:
@@ -132,7 +148,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         self._normalise()
-        self._check_values()
+        check_options(self, **_LIMITS)
         self._check_combinations()
 
     @property
@@ -228,40 +244,6 @@ class Settings:
                 if not isinstance(value, _NUMBERS[spec.parse][0]):
                     raise SettingsError(f"{name} must be {_NUMBERS[spec.parse][1]}, not {value!r}")
                 object.__setattr__(self, name, spec.parse(str(value)))
-
-    def _check_values(self) -> None:
-        for name, spec in options_of(type(self)).items():
-            value = getattr(self, name)
-            if spec.choices and value is not None and value not in spec.choices:
-                choices = ", ".join(spec.choices)
-                raise SettingsError(f"{name} must be one of {choices}, not {value!r}")
-        limits = {
-            "quality": ("from 1 to 100", lambda v: 1 <= v <= 100),
-            "epsilon": ("above 0 and at most 255", lambda v: 0 < v <= 255),
-            "steps": ("at least 1", lambda v: v >= 1),
-            "max_ratio": ("above 0", lambda v: v > 0),
-            "step_size": ("above 0 and finite", lambda v: 0 < v < math.inf),
-            "distortion_price": ("0 or more, and finite", lambda v: 0 <= v < math.inf),
-            "min_psnr": ("above 0 and below 100", lambda v: 0 < v < 100),
-            "max_side": (f"at least {MIN_SIDE}", lambda v: v >= MIN_SIDE),
-            "batch_size": ("at least 1", lambda v: v >= 1),
-            "max_bytes": ("at least 1", lambda v: v >= 1),
-            "max_pixels": ("at least 1", lambda v: v >= 1),
-            "against": (f"among {', '.join(FAMILIES)}", lambda v: set(v) <= set(FAMILIES)),
-            "vae": ("a hub name or a folder", all),
-            "edit_range": (
-                f"MIN-MAX with {MIN_SIDE} <= MIN <= MAX",
-                lambda v: len(v) == 2 and MIN_SIDE <= v[0] <= v[1],
-            ),
-            "device": (
-                "auto, cpu, mps, cuda or cuda:N",
-                lambda v: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", v),
-            ),
-        }
-        for name, (wanted, holds) in limits.items():
-            value = getattr(self, name)
-            if value is not None and not holds(value):
-                raise SettingsError(f"{name} must be {wanted}, not {value!r}")
 
     def _check_combinations(self) -> None:
         recipe = self.recipe

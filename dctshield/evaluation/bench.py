@@ -19,7 +19,6 @@ from torch import Tensor
 from dctshield import devices
 from dctshield.errors import PhotoError, WorkerError
 from dctshield.evaluation import choices
-from dctshield.evaluation.control import control
 from dctshield.evaluation.editors import load_editor
 from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
 from dctshield.evaluation.methods import load_method
@@ -140,7 +139,7 @@ class _Trial:
         ]
         for variant, image in (
             (dataclasses.replace(row, seconds=time.monotonic() - started), protected),
-            (dataclasses.replace(row, control=True), control(self._clean, protected)),
+            (dataclasses.replace(row, control=True), self._clean.control(protected)),
         ):
             self._rows.append(metrics.compare(variant, source, metrics.look(image.convert("RGB"))))
             untimed = dataclasses.replace(variant, seconds=None)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from dctshield.errors import SettingsError
-from dctshield.options import options_of
+from dctshield.options import options_of, positive, require
 from dctshield.presets import PRESETS
 from dctshield.settings import Settings
 
@@ -113,9 +113,6 @@ def _parameter(choice: Choice, pair: str) -> dict[str, Any]:
     except ValueError:
         noun = "a whole number" if parse is int else "a number"
         raise SettingsError(f"{key} of {choice.name} must be {noun}, not {text!r}") from None
-    most = _MAXIMA.get(key, math.inf)
-    # A preset's values are checked by `Settings`.
-    if default is not None and not (0 < value <= most and math.isfinite(value)):
-        bound = f"at most {most}" if key in _MAXIMA else "finite"
-        raise SettingsError(f"{key} of {choice.name} must be above 0 and {bound}, not {text}")
+    if default is not None:  # A preset's values are checked by `Settings`.
+        require(f"{key} of {choice.name}", value, positive(_MAXIMA.get(key, math.inf)))
     return {key: value}

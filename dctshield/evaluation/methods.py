@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import io
 from collections.abc import Callable
 
 import numpy as np
@@ -15,16 +14,16 @@ from dctshield.evaluation.models import Models
 from dctshield.evaluation.protocol import Method
 from dctshield.evaluation.scene import Scene
 from dctshield.photos import Photo
-from dctshield.pixels import as_pixels
-from dctshield.protection import protect_photo
+from dctshield.pixels import as_image, as_pixels
+from dctshield.protection import protect_photo, reopened
 from dctshield.settings import Settings
 from dctshield.shield import Shield
 
 #: Gives a scene's protected image, and reports the steps done and planned as it goes.
-Protect = Callable[[Scene, Callable[[int, int], None]], Image.Image]
+Apply = Callable[[Scene, Callable[[int, int], None]], Image.Image]
 
 
-def load_method(method: Method, models: Models) -> Protect:
+def load_method(method: Method, models: Models) -> Apply:
     if method.settings:
         return functools.partial(_preset, method.settings, models.shield(method.settings))
     options, denoiser = models.protocol.options, None
@@ -51,5 +50,4 @@ def _preset(
     """The file that `protect` would write, decoded again. A weak one counts like any other."""
     mask = None if scene.mask is None else np.asarray(scene.mask) > 0
     photo = Photo(pixels=as_pixels(scene.image), mask=mask)
-    data = protect_photo(photo, settings, shield.solver, progress).data
-    return Image.open(io.BytesIO(data)).convert(scene.image.mode)
+    return as_image(reopened(protect_photo(photo, settings, shield.solver, progress).data, photo))

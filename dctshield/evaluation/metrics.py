@@ -17,7 +17,7 @@ from dctshield.evaluation import choices
 from dctshield.evaluation.measurement import Measurement
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import as_tensor
-from dctshield.models.diffusion import frozen, loading
+from dctshield.models.loading import frozen, loading
 from dctshield.pixels import as_pixels
 
 #: The shortest side that leaves something in a metric's coarsest layer.

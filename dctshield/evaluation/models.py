@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 from dctshield.devices import resolve_device
-from dctshield.errors import WorkerError
 from dctshield.evaluation.protocol import Protocol
-from dctshield.models.diffusion import Denoiser, frozen, loading
+from dctshield.models.diffusion import Denoiser
 from dctshield.models.encoder import Encoder
+from dctshield.models.loading import frozen, loading
 from dctshield.photos import read_photo
 from dctshield.pixels import as_image
 from dctshield.settings import Settings
@@ -56,24 +56,20 @@ class Models:
     @functools.cached_property
     def lpips(self) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
         """A differentiable distance between two RGB images (1, 3, H, W) from -1 to 1."""
-        try:
+        with loading("LPIPS", extra="perceptual"):
             from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
 
             metric = LearnedPerceptualImagePatchSimilarity(self.protocol.options.lpips_net)
             network = metric.net.to(self.device)
-        except Exception as error:
-            raise _not_loaded("LPIPS", error) from error
         return lambda first, second: network(first, second).sum()
 
     @functools.cached_property
     def inception(self) -> Callable[[torch.Tensor], torch.Tensor]:
         """FID's features (1, 2048) of an RGB image (1, 3, H, W) of bytes."""
-        try:
+        with loading("FID's Inception network", extra="perceptual"):
             from torchmetrics.image.fid import FrechetInceptionDistance
 
             return FrechetInceptionDistance().inception.to(self.device)
-        except Exception as error:
-            raise _not_loaded("FID's Inception network", error) from error
 
     def shield(self, settings: Settings) -> Shield:
         """One whose solver suits `settings`: among presets, only the objective tells them apart."""
@@ -108,9 +104,3 @@ class Models:
                 vae.enable_tiling()
             half = self.device.type == "cuda"
             return pipeline.to(self.device, torch.float16 if half else torch.float32)
-
-
-def _not_loaded(name: str, error: Exception) -> WorkerError:
-    if isinstance(error, ImportError):
-        return WorkerError(f"{name} needs torchvision: pip install 'dctshield[perceptual]'")
-    return WorkerError(f"cannot load {name}: {error}")

@@ -5,9 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from dctshield.errors import SettingsError
 from dctshield.evaluation import choices
-from dctshield.options import option, options_of
+from dctshield.options import at_least, check_options, option, options_of
 from dctshield.settings import MIN_SIDE
 
 
@@ -67,12 +66,7 @@ class EvaluationOptions:
     )
 
     def __post_init__(self) -> None:
+        check_options(self, edit_side=at_least(MIN_SIDE), sample=at_least(1))
         for name, spec in options_of(type(self)).items():
-            value = getattr(self, name)
-            if spec.choices and value not in spec.choices:
-                raise SettingsError(f"{name} must be {' or '.join(spec.choices)}, not {value!r}")
-            if spec.repeatable and isinstance(value, str):
+            if spec.repeatable and isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, (value,))
-        for name, least in (("edit_side", MIN_SIDE), ("sample", 1)):
-            if (value := getattr(self, name)) is not None and value < least:
-                raise SettingsError(f"{name} must be at least {least}, not {value}")

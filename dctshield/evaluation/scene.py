@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
+from dctshield.checks.control import with_noise
+from dctshield.checks.fidelity import psnr
 from dctshield.errors import PhotoError
 from dctshield.pixels import as_image, as_pixels
-from dctshield.tensors import to_tensor
+from dctshield.tensors import to_pixels, to_tensor
 from dctshield.views.view import shrunk
 
 Box = tuple[int, int, int, int]
@@ -43,6 +46,12 @@ class Scene:
         width, height = (max(8, side // 8 * 8) for side in shrunk(self.image.size, long_side))
         return self.resized((width, height))
 
+    def control(self, protected: Image.Image) -> Image.Image:
+        """The image with white noise on its subject, as far from it as `protected` is."""
+        source, seed = as_pixels(self.image), self.generator("control").initial_seed()
+        subject = None if self.mask is None else np.asarray(self.mask) > 0
+        return as_image(with_noise(source, psnr(source, as_pixels(protected)), subject, seed))
+
     def generator(self, use: str) -> torch.Generator:
         """The same for the clean and every protected photo, and unrelated between uses."""
         digest = hashlib.sha256(f"{self.seed} {use}".encode()).digest()
@@ -62,4 +71,4 @@ def from_tensor(image: Tensor) -> Image.Image:
     """The inverse of `as_tensor`, with rounding and clipping."""
     if not image.isfinite().all():
         raise PhotoError("non_finite", "a model gave values that are not finite")
-    return as_image(image[0].detach().round().clamp(0, 255).byte().permute(1, 2, 0).cpu().numpy())
+    return as_image(to_pixels(image[0]))

@@ -2,48 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from dctshield.errors import WorkerError
-from dctshield.solver.objectives import Edit
+from dctshield.models.loading import frozen, loading
 
 #: The edit of the diffusion objective: how far into the noise it goes, and its steps back.
 _STRENGTH = 0.5
 _EDIT_STEPS = 4
-
-
-def load_edit(model: str, device: torch.device) -> Edit:
-    """A short, differentiable edit by the pipeline that `model` names."""
-    return Denoiser(model, device).edit
-
-
-@contextlib.contextmanager
-def loading(model: str) -> Iterator[dict[str, Any]]:
-    """Gives `from_pretrained` its place, and turns whatever goes wrong into a `WorkerError`."""
-    source, _, revision = (model, "", "") if Path(model).is_dir() else model.partition("@")
-    try:
-        yield {"pretrained_model_name_or_path": source, "revision": revision or None}
-    except ImportError as error:
-        message = f"{model} needs the extra: pip install 'dctshield[evaluate]' ({error})"
-        raise WorkerError(message) from error
-    except Exception as error:
-        raise WorkerError(f"cannot load {model}: {error}") from error
-
-
-def frozen(kind: Any, **place: Any) -> Any:
-    """A diffusers or transformers model in fp32. Both would fill in missing weights at random."""
-    model, report = kind.from_pretrained(**place, output_loading_info=True)
-    if report["missing_keys"]:
-        raise ValueError(f"it lacks some weights of a {kind.__name__}")
-    return model.float().eval().requires_grad_(False)
 
 
 class Denoiser:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from dctshield.models.latents import takes_video
 from dctshield.models.loading import load_vae
-from dctshield.tensors import to_tensor
+from dctshield.tensors import to_pixels, to_tensor
 
 
 class RoundTrip:
@@ -25,12 +25,6 @@ class RoundTrip:
         inputs = inputs[:, :, None] if takes_video(self._vae) else inputs
         with torch.inference_mode():
             latents = self._vae.encode(inputs.to(self._vae.device)).latent_dist.mean
-            outputs = self._vae.decode(latents).sample.cpu()
-        pixels = (
-            ((outputs.reshape(3, *cells[::-1]) + 1) * 127.5)
-            .round()
-            .clamp(0, 255)
-            .byte()
-            .permute(1, 2, 0)
-        )
-        return Image.fromarray(pixels.numpy()).resize(image.size, Image.Resampling.LANCZOS)
+            outputs = self._vae.decode(latents).sample
+        pixels = to_pixels((outputs.reshape(3, *cells[::-1]) + 1) * 127.5)
+        return Image.fromarray(pixels).resize(image.size, Image.Resampling.LANCZOS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dctshield.errors import PhotoError
+from dctshield.pixels import fitted
 from dctshield.settings import Settings
 
 #: libjpeg's longest side.
@@ -25,18 +26,12 @@ def check_size(size: tuple[int, int], settings: Settings) -> None:
             "too_large",
             f"the image has {width:,} × {height:,} pixels; max_pixels is {settings.max_pixels:,}",
         )
-    if max(output_size(size, settings)) > MAX_SIDE:
+    if max(fitted(size, settings.max_side)) > MAX_SIDE:
         raise PhotoError(
             "too_large",
             f"the image has a side of {max(size):,} pixels and JPEG holds {MAX_SIDE:,}; "
             "set max_side to shrink it",
         )
-
-
-def output_size(size: tuple[int, int], settings: Settings) -> tuple[int, int]:
-    """`size`, shrunk to `max_side` if it is longer."""
-    scale = min(1, (settings.max_side or max(size)) / max(size))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def truncated(name: str) -> PhotoError:

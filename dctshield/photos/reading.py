@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from dctshield.errors import PhotoError
@@ -14,13 +13,11 @@ from dctshield.photos.colour.rendering import rendering_of
 from dctshield.photos.fingerprint import fingerprint_of
 from dctshield.photos.formats.decoding import decode, decoder_errors
 from dctshield.photos.formats.source import strips
-from dctshield.photos.limits import output_size
 from dctshield.photos.marker import earlier_result
 from dctshield.photos.masks import read_mask
 from dctshield.photos.photo import Photo
+from dctshield.pixels import Pixels, fitted
 from dctshield.settings import Settings
-
-Pixels = NDArray[np.uint8]
 
 #: Up to this alpha, under 1%, a pixel's colour cannot be seen. Soft erasers leave such pixels.
 _UNSEEN = 2
@@ -39,7 +36,7 @@ def read_photo(data: bytes, settings: Settings, mask: bytes | None = None) -> Ph
         # Let go of the decoder's copy of the image before another is made.
         source = dataclasses.replace(source, rows=pixels.__getitem__)
         whole = pixels.shape[1], pixels.shape[0]
-        size = output_size(whole, settings)
+        size = fitted(whole, settings.max_side)
         photo = Photo(
             pixels=pixels,
             alpha=alpha,

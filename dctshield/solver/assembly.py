@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from dctshield.devices import resolve_device
-from dctshield.errors import WorkerError
+from dctshield.models.diffusion import Denoiser
 from dctshield.models.encoder import Encoder
+from dctshield.models.loading import loading
 from dctshield.photos import read_photo
 from dctshield.settings import Settings
-from dctshield.solver.objectives import Edit, Objective
+from dctshield.solver.objectives import Objective
 from dctshield.solver.solver import MAX_TILE, Solver
 from dctshield.tensors import to_tensor
 
@@ -24,7 +25,7 @@ def build_solver(settings: Settings, read: Callable[[str], bytes]) -> Solver:
     """Load the models that `settings` name onto their device."""
     device = resolve_device(settings.device)
     target = None if settings.objective == "norm" else _target(settings.target, read).to(device)
-    edit = _edit(settings, device)
+    edit = Denoiser(settings.diffusion_model, device).edit if settings.diffusion_model else None
     objectives = []
     for family in settings.families:
         encoder = Encoder(family, device, tune=settings.tuning == "auto")
@@ -37,16 +38,6 @@ def _target(location: str | None, read: Callable[[str], bytes]) -> Tensor:
     """The target as (1 or 3, H, W) from 0 to 255."""
     if location is None:
         return torch.full((3, 1, 1), 128.0)
-    try:
+    with loading("the target image"):
         photo = read_photo(read(location), Settings(max_side=MAX_TILE))
-    except Exception as error:
-        raise WorkerError(f"cannot read the target image: {error}") from error
     return to_tensor(photo.pixels)
-
-
-def _edit(settings: Settings, device: torch.device) -> Edit | None:
-    if settings.diffusion_model is None:
-        return None
-    from dctshield.models.diffusion import load_edit
-
-    return load_edit(settings.diffusion_model, device)

@@ -35,7 +35,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         (["--quality", "high"], "'high' is not a whole number"),
         (["--quality", "0"], "quality must be from 1 to 100"),
         (["--edit-range", "big"], "512-1024"),
-        (["--limit", "-1"], "limit must be 0 or more"),
+        (["--limit", "-1"], "limit must be at least 0"),
         (["--max-hours", "nan"], "max_hours must be above 0"),
         (["--images-output", "/"], "images_output must not hold the output"),
         (["--output-storage-options", '{"secret": "hunter2"'], "must be a JSON object"),

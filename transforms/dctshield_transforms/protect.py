@@ -14,8 +14,9 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.utils.windowed_value import WindowedValue
 
 from dctshield import PhotoError, Protected, Settings, SettingsError, Shield
+from dctshield.options import require
 from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
-from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT
+from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, TIMEOUT_LIMIT
 from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.runtime.protector import MakeShield, Protector
 from dctshield_transforms.storage import StorageError, Store
@@ -62,10 +63,7 @@ class Protect(beam.PTransform):
         super().__init__()
         if not isinstance(settings, Settings | None):
             raise SettingsError(f"settings must be a dctshield.Settings, not {settings!r}")
-        if not 0 < decode_timeout <= 86_400:
-            raise SettingsError(
-                f"decode_timeout must be above 0 and at most a day, not {decode_timeout}"
-            )
+        require("decode_timeout", decode_timeout, TIMEOUT_LIMIT)
         self._store = Store(storage_options)
         self._protector = functools.partial(
             Protector,

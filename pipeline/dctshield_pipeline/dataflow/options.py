@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from dctshield import SettingsError
-from dctshield.options import option
+from dctshield.options import check_options, option
 
 #: The caps of a job that sets neither `--max_num_workers` nor `--max-hours`.
 MAX_WORKERS = 4
@@ -54,8 +53,7 @@ class DataflowOptions:
     )
 
     def __post_init__(self) -> None:
-        if self.gpu is not None and self.gpu not in MACHINES:
-            raise SettingsError(f"gpu must be one of {', '.join(MACHINES)}, not {self.gpu!r}")
+        check_options(self)
 
     @property
     def machine(self) -> Machine:

@@ -6,8 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from dctshield import SettingsError
-from dctshield.options import option
+from dctshield.options import at_least, check_options, option
 from dctshield_transforms.archive.run import storage_option
 
 LATEST = "latest"
@@ -39,7 +38,5 @@ class ReportOptions:
     source_storage_options: Mapping[str, Any] | None = storage_option("the sources")
 
     def __post_init__(self) -> None:
-        if not 0 <= self.gallery <= 50:
-            raise SettingsError(f"gallery must be from 0 to 50, not {self.gallery}")
-        if self.vae_window and not 16 <= self.vae_window <= 1024:
-            raise SettingsError(f"vae_window must be 0 or from 16 to 1024, not {self.vae_window}")
+        window = "0 or from 16 to 1024", lambda side: not side or 16 <= side <= 1024
+        check_options(self, gallery=at_least(0, 50), vae_window=window)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageChops
 
 from dctshield.photos import Photo
-from dctshield.pixels import as_image
+from dctshield.pixels import as_image, fitted
 
 PREVIEW_SIDE = 720
 CROP_SIDE = 256
@@ -50,9 +50,7 @@ def embedded(image: Image.Image, *, exact: bool = False) -> Picture:
 
 def shrunk(image: Image.Image, side: int) -> Image.Image:
     """With a long side of at most `side`."""
-    scale = min(1, side / max(image.size))
-    width, height = (max(1, round(length * scale)) for length in image.size)
-    return image.resize((width, height), Image.Resampling.LANCZOS)
+    return image.resize(fitted(image.size, side), Image.Resampling.LANCZOS)
 
 
 def middle(image: Image.Image, side: int) -> Image.Image:

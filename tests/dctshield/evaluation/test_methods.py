@@ -11,7 +11,6 @@ import samples
 from dctshield import PhotoError, WorkerError
 from dctshield.checks import fidelity
 from dctshield.evaluation.baselines import stripes
-from dctshield.evaluation.control import control
 from dctshield.evaluation.methods import load_method
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import as_tensor
@@ -55,7 +54,7 @@ def test_encoder_attacks_shrink_the_latent_more_than_their_control(protect, mode
     protected = protect(f"{name}:steps=8", scene)
     clean, own, noise = (
         latent(models, image)[..., :3].norm()
-        for image in (scene.image, protected, control(scene, protected))
+        for image in (scene.image, protected, scene.control(protected))
     )
     assert own < min(clean, noise)
 
@@ -133,7 +132,7 @@ def test_a_baseline_refuses_what_memory_cannot_hold(protect, whole, monkeypatch)
 def test_the_control_has_the_methods_psnr_and_region(scene, mode, amount):
     scene = scene.showing(scene.image.convert(mode))
     protected = Image.composite(scene.image.point(lambda v: v + amount), scene.image, scene.mask)
-    noisy = control(scene, protected)
+    noisy = scene.control(protected)
     own, noise = (fidelity.psnr(as_pixels(scene.image), as_pixels(i)) for i in (protected, noisy))
     assert noise == pytest.approx(own, abs=0.02)
     assert not change(noisy, scene.image)[:, 24:].any()

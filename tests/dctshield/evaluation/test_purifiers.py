@@ -8,7 +8,6 @@ from PIL import Image
 import samples
 import tiny_models
 from dctshield import WorkerError
-from dctshield.evaluation.control import control
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.purifiers import impress, load_purifier, noisy_upscale
 from dctshield.evaluation.scene import Scene, as_tensor
@@ -59,7 +58,7 @@ def test_noise_has_its_sigma_and_is_the_same_for_clean_and_protected(purify):
     noise = np.asarray(purify("noise", dark).image) - 100.0
     assert noise.std() == pytest.approx(0.05 * 255, rel=0.03)
     assert np.abs(np.asarray(purify("noise", light).image) - 110.0 - noise).mean() < 0.01
-    unrelated = np.asarray(control(dark, light.image)) - 100.0
+    unrelated = np.asarray(dark.control(light.image)) - 100.0
     assert abs(np.corrcoef(noise.ravel(), unrelated.ravel())[0, 1]) < 0.05
 
 

@@ -10,7 +10,7 @@ import samples
 import tiny_models
 from dctshield import Settings, Shield, WorkerError
 from dctshield.evaluation.scene import as_tensor
-from dctshield.models.diffusion import Denoiser, load_edit
+from dctshield.models.diffusion import Denoiser
 from dctshield.models.encoder import Encoder
 from dctshield.photos import read_photo
 from dctshield.pixels import as_image
@@ -29,7 +29,7 @@ def latents(*shape):
 
 @pytest.mark.parametrize("model", ["diffusion_model", "ip2p_model", "inpaint_model"])
 def test_an_edit_follows_its_own_latent_and_seed_alone(folders, model):
-    edit, batch = load_edit(folders[model], CPU), latents(2, 4, 5, 3).requires_grad_()
+    edit, batch = Denoiser(folders[model], CPU).edit, latents(2, 4, 5, 3).requires_grad_()
     together = edit(batch, [7, 8])
     (gradient,) = torch.autograd.grad(together[1].square().sum(), batch)
     assert together.shape == batch.shape
@@ -76,7 +76,7 @@ def test_the_diffusion_objective_pulls_the_edit_to_the_target(folders, tmp_path)
         tuning="off",
     )
     data = Shield(settings).protect(samples.encoded(photo)).data
-    encoder, edit = Encoder(settings.families[0], CPU, tune=False), load_edit(model, CPU)
+    encoder, edit = Encoder(settings.families[0], CPU, tune=False), Denoiser(model, CPU).edit
     goal = encoder(torch.full((1, 3, 32, 32), 128.0))
 
     def distance(image):
@@ -99,11 +99,11 @@ def test_a_model_that_does_not_fit_the_vae_stops_the_worker(folders, tmp_path):
 
 def test_a_model_that_cannot_be_used_names_the_cause(folders, tmp_path):
     with pytest.raises(WorkerError, match=f"cannot load {tmp_path}: .*config"):
-        load_edit(str(tmp_path), CPU)
+        Denoiser(str(tmp_path), CPU)
     with pytest.raises(WorkerError, match="not of the Stable Diffusion"):
-        load_edit(folders["upscale_model"], CPU)
+        Denoiser(folders["upscale_model"], CPU)
     model = shutil.copytree(folders["diffusion_model"], tmp_path / "model")
     (weights,) = (model / "unet").glob("*.safetensors")
     save_file({k: v.clone() for k, v in load_file(weights).items() if k != "conv_in.bias"}, weights)
-    with pytest.raises(WorkerError, match="lacks some weights"):
-        load_edit(str(model), CPU)
+    with pytest.raises(WorkerError, match="do not both have conv_in.bias"):
+        Denoiser(str(model), CPU)

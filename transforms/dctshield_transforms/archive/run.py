@@ -6,7 +6,6 @@ import dataclasses
 import datetime
 import functools
 import json
-import math
 import os
 import secrets
 import time
@@ -15,8 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dctshield import Settings, SettingsError, Shield
-from dctshield.options import option
+from dctshield.options import at_least, check_options, option, positive
 from dctshield_transforms import locations
+from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, TIMEOUT_LIMIT
 from dctshield_transforms.storage import Store
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class RunOptions:
     keep_published: bool = option(False, "apply new settings to new and changed photos only")
     retry_failed: bool = option(False, "try again now all the photos that have failed")
     decode_timeout: float = option(
-        300.0, "fail a photo that takes longer to decode", parse=float, metavar="SECONDS"
+        DECODE_TIMEOUT, "fail a photo that takes longer to decode", parse=float, metavar="SECONDS"
     )
     source_storage_options: Mapping[str, Any] | None = storage_option("the input")
     output_storage_options: Mapping[str, Any] | None = storage_option("the output")
@@ -86,14 +86,7 @@ class RunOptions:
                 object.__setattr__(self, name, _folder(name, getattr(self, name)))
         if self.reprotect and self.keep_published:
             raise SettingsError("reprotect and keep_published contradict each other; give one")
-        if self.limit is not None and self.limit < 0:
-            raise SettingsError(f"limit must be 0 or more, not {self.limit}")
-        if self.max_hours is not None and not 0 < self.max_hours < math.inf:
-            raise SettingsError(f"max_hours must be above 0 and finite, not {self.max_hours}")
-        if not 0 < self.decode_timeout <= 86_400:
-            raise SettingsError(
-                f"decode_timeout must be above 0 and at most a day, not {self.decode_timeout}"
-            )
+        check_options(self, limit=at_least(0), max_hours=positive(), decode_timeout=TIMEOUT_LIMIT)
 
     def public(self) -> dict[str, Any]:
         """The options that may be stored and shown."""

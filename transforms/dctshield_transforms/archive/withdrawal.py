@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dctshield import PhotoError, Settings
+from dctshield.photos import is_marked
 from dctshield_transforms import locations
 from dctshield_transforms.archive import names
 from dctshield_transforms.archive.ledger import Ledger, Records, note, shard_of
@@ -16,6 +17,7 @@ from dctshield_transforms.archive.records import Record, Source
 from dctshield_transforms.archive.rows import ResultRow, now
 from dctshield_transforms.archive.run import new_id
 from dctshield_transforms.archive.takedowns import SKIPPED, Takedowns
+from dctshield_transforms.runtime.decoders import Decoder
 from dctshield_transforms.storage import StorageError, Store
 from dctshield_transforms.storage.threads import thread_map
 
@@ -28,8 +30,6 @@ def sha256(data: bytes) -> str:
 
 def is_ours(data: bytes, record: Record | None = None) -> bool:
     """Whether dctshield wrote a file. No other is ever replaced or deleted."""
-    from dctshield.photos import is_marked
-
     recorded = record and record.file and record.file.output_sha256
     return is_marked(data) or sha256(data) == recorded
 
@@ -58,8 +58,6 @@ def is_gone(output: Output, sources: Store, uri: str) -> bool:
 
 def read_sources(sources: Store, uris: Iterable[str]) -> Iterator[Source]:
     """The digests of those sources that can be fetched. What is no picture stands for itself."""
-    from dctshield_transforms.runtime.decoders import Decoder
-
     settings, decoder = Settings(metadata="none"), Decoder()
     try:
         # A list in a bucket must not make a worker call an address of its choosing.

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from PIL import Image
 
 from dctshield import PhotoError, Settings, WorkerError
+from dctshield.options import positive
 from dctshield.photos import Photo
 
 # A fresh interpreter: a fork would inherit gcsfs's threads, and multiprocessing's spawn would run
@@ -23,6 +24,7 @@ COMMAND = [sys.executable, "-P", "-m", "dctshield_transforms.runtime.decoder_pro
 
 #: Seconds that a photo may take to decode, unless the user says otherwise.
 DECODE_TIMEOUT = 300.0
+TIMEOUT_LIMIT = positive(86_400)
 
 _START_SECONDS = 300
 _KILLED = -9

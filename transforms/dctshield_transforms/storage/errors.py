@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 
+from dctshield.errors import ErrorOfKind
+
 _BY_ERRNO = {
     errno.ENOENT: "missing",
     errno.ENOTDIR: "missing",
@@ -28,7 +30,7 @@ _BY_STATUS = {
 _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "DefaultCredentialsError")
 
 
-class StorageError(Exception):
+class StorageError(ErrorOfKind):
     """A storage call failed. The message names the location and holds no secret.
 
     | `kind` | Meaning |
@@ -41,14 +43,6 @@ class StorageError(Exception):
     | `bad_location` | Not a file, or a name that the store cannot hold |
     | `unsupported` | No such scheme, its package is not installed, or its options are wrong |
     """
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(kind, message)
-        self.kind = kind
-        self.message = message
-
-    def __str__(self) -> str:
-        return self.message
 
 
 def is_stall(error: BaseException) -> bool:
