@@ -15,10 +15,8 @@ from dctshield import Settings, SettingsError, Shield
 from dctshield.options import options_of
 from dctshield_pipeline.dataflow.options import DataflowOptions
 from dctshield_pipeline.terminal import printable
-from dctshield_transforms import locations
-from dctshield_transforms.archive import run_files
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.run import Run, RunOptions
+from dctshield_transforms import Run, RunOptions, locations
+from dctshield_transforms.archive import Output, run_files
 from dctshield_transforms.storage import Store
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dctshield_pipeline import terminal
-from dctshield_transforms.archive.rows import STATUSES
+from dctshield_transforms.archive import STATUSES
 
 _NOTES = {
     "copied": "were protected already, and were copied through.",

@@ -12,8 +12,8 @@ from typing import Any
 
 from dctshield import SettingsError
 from dctshield_pipeline import arguments, exits, terminal
+from dctshield_transforms import RunOptions
 from dctshield_transforms.archive import pruning
-from dctshield_transforms.archive.run import RunOptions
 from dctshield_transforms.storage import Store
 
 _MAX_LINES = 50

@@ -9,11 +9,7 @@ import argparse
 from typing import Any
 
 from dctshield_pipeline import arguments, exits, summary, terminal
-from dctshield_transforms.archive import run_files
-from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import STATUSES
-from dctshield_transforms.archive.totals import Totals
+from dctshield_transforms.archive import STATUSES, Ledger, Output, Totals, run_files
 
 _PHOTO_STATUSES = ("protected", "weak", "failed")
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from dctshield import Settings
 from dctshield_pipeline import arguments, exits, terminal
-from dctshield_transforms.archive.verification import verify
+from dctshield_transforms.archive import RatioCheck, verify
 from dctshield_transforms.storage import Store
 
 
@@ -27,14 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     output = arguments.output_from(args)
-    if args.measure:
-        from dctshield_transforms.archive.measuring import Measurer
-
-        measure = Measurer(Store(args.source_storage_options), args.device or "auto")
-        with contextlib.closing(measure):
-            found = verify(output, measure)
-    else:
-        found = verify(output)
+    measure = RatioCheck(Store(args.source_storage_options), args.device or "auto")
+    with contextlib.closing(measure):
+        found = verify(output, measure if args.measure else None)
     terminal.show(found, _lines(found), args.json)
     return exits.SOME_FAILED if found["problems"] else exits.OK
 

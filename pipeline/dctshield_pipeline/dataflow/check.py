@@ -11,7 +11,7 @@ from apache_beam.pvalue import AsSingleton
 
 from dctshield_pipeline.dataflow.notice import announce
 from dctshield_transforms import ReadManifests, Run, WriteResults
-from dctshield_transforms.archive.planning.plan import Plan
+from dctshield_transforms.archive import Plan
 
 _TO_DO = "photos_to_do"
 

@@ -21,7 +21,7 @@ from dctshield_pipeline.dataflow.jobs import Jobs, is_dataflow
 from dctshield_pipeline.dataflow.notice import announce
 from dctshield_pipeline.dataflow.options import DataflowOptions
 from dctshield_transforms import Run, RunError
-from dctshield_transforms.archive.planning.context import open_output
+from dctshield_transforms.archive import open_output
 
 _log = logging.getLogger(__name__)
 

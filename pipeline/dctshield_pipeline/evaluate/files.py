@@ -16,7 +16,7 @@ from dctshield.evaluation.summary import Summary
 from dctshield_pipeline.evaluate import parquet, tables
 from dctshield_pipeline.evaluate.findings import Findings
 from dctshield_transforms import Run, locations
-from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive import Causes, Output
 
 RECORD = "evaluation.json"
 TABLES = "tables.md"
@@ -79,14 +79,13 @@ def _record(output: Output, values: dict[str, Any]) -> None:
 
 def _totals(rows: Iterable[Measurement]) -> dict[str, Any]:
     statuses: collections.Counter[str] = collections.Counter()
-    causes: dict[str, dict[str, Any]] = {"failures": {}, "skips": {}}
+    failures, skips = Causes(), Causes()
     photos = set()
     for row in rows:
         statuses[row.status] += 1
         if row.status == MEASURED:
             photos.add((row.source_uri, row.manifest_row))
         else:
-            example = {"count": 0, "source_uri": row.source_uri, "error": row.error}
-            kinds = causes["failures" if row.status == FAILED else "skips"]
-            kinds.setdefault(row.error_kind or "", example)["count"] += 1
-    return {"photos": len(photos), "rows": dict(statuses), **causes}
+            causes = failures if row.status == FAILED else skips
+            causes.add(row.error_kind or "", row.source_uri, row.error)
+    return {"photos": len(photos), "rows": dict(statuses), "failures": failures, "skips": skips}

@@ -16,8 +16,7 @@ from dctshield.evaluation.summary import Experiment, summarise
 from dctshield_pipeline.evaluate import files
 from dctshield_pipeline.evaluate.worker import Worker
 from dctshield_transforms import PhotoRow, ReadManifests, Run
-from dctshield_transforms.runtime import progress
-from dctshield_transforms.runtime.bundles import RuntimeDoFn
+from dctshield_transforms.runtime import RuntimeDoFn, report_planned
 
 
 def build(pipeline: beam.Pipeline, run: Run, protocol: Protocol) -> None:
@@ -59,7 +58,7 @@ def _lot(photo: Any) -> bytes:
 
 def _begin(planned: int, run: Run) -> int:
     files.begin(run)
-    progress.report(run.progress_folder, "plan", planned=planned)
+    report_planned(run.progress_folder, planned)
     return planned
 
 

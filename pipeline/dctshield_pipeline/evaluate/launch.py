@@ -13,7 +13,7 @@ from dctshield_pipeline.evaluate import graph
 from dctshield_pipeline.local.launch import execute, is_local
 from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms import Run
-from dctshield_transforms.runtime.progress import RunProgress
+from dctshield_transforms.runtime import RunProgress
 
 _EXTRA = ("cv2", "matplotlib", "torchmetrics", "transformers")
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import io
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,10 +11,10 @@ import pyarrow.parquet as pq
 
 from dctshield.evaluation.measurement import FIGURES, Measurement
 from dctshield.evaluation.summary import Summary
+from dctshield_transforms.archive import to_parquet
 
 SCHEMA_VERSION = 1
 
-_ROW_GROUP = 10_000
 _EXPERIMENT = [
     ("masked", pa.bool_()),
     ("method", pa.string()),
@@ -54,14 +52,10 @@ def summary_file(summaries: Iterable[Summary]) -> bytes:
 
 def read_results(data: bytes) -> list[Measurement]:
     names = {field.name for field in dataclasses.fields(Measurement)}
-    records = pq.ParquetFile(io.BytesIO(data)).read().to_pylist(maps_as_pydicts="strict")
+    records = pq.ParquetFile(pa.BufferReader(data)).read().to_pylist(maps_as_pydicts="strict")
     return [Measurement(**{name: record[name] for name in names & {*record}}) for record in records]
 
 
 def _file(records: Iterable[dict[str, Any]], columns: list[tuple[str, Any]]) -> bytes:
-    schema, buffer = pa.schema(columns), io.BytesIO()
     versioned = (record | {"schema_version": SCHEMA_VERSION} for record in records)
-    with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
-        while group := list(itertools.islice(versioned, _ROW_GROUP)):
-            writer.write_table(pa.Table.from_pylist(group, schema))
-    return buffer.getvalue()
+    return to_parquet(([r.get(name) for name, _ in columns] for r in versioned), pa.schema(columns))

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import json
 import threading
 from importlib import metadata
 from typing import TYPE_CHECKING
 
 from dctshield import PhotoError, WorkerError
-from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
+from dctshield.evaluation.measurement import FAILED, Measurement
 from dctshield.evaluation.protocol import Protocol
 from dctshield.photos import is_marked
 from dctshield_pipeline.evaluate import parquet
-from dctshield_transforms import Run, locations
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.manifests import PhotoRow, has_photo_suffix
-from dctshield_transforms.manifests.cells import storable
-from dctshield_transforms.runtime.fetching import unread
-from dctshield_transforms.runtime.model import Model
-from dctshield_transforms.runtime.process import Runtime
-from dctshield_transforms.runtime.progress import Reporter
-from dctshield_transforms.storage import StorageError
+from dctshield_transforms import PhotoRow, Run, locations
+from dctshield_transforms.archive import Output
+from dctshield_transforms.manifests import status_of, storable
+from dctshield_transforms.runtime import Model, Reporter, Runtime, unread
+from dctshield_transforms.storage import StorageError, sha256
 
 if TYPE_CHECKING:
     from dctshield.evaluation.bench import Bench
@@ -42,7 +37,8 @@ class Worker:
 
     def rows(self, photo: PhotoRow) -> list[Measurement]:
         """At least one row. Raises only for a fault that would hit every photo."""
-        rows = [_unmeasured(photo.status or FAILED, photo.error_kind, photo.error)]
+        status = photo.status or FAILED
+        rows = [Measurement(status=status, error_kind=photo.error_kind, error=photo.error)]
         if not photo.status:
             self._reporter.started()
             try:
@@ -67,9 +63,8 @@ class Worker:
         try:
             return self._evaluate(photo)
         except PhotoError as error:
-            unknown = photo.scanned and not has_photo_suffix(photo.source_uri)
-            status = SKIPPED if unknown and error.kind == "not_an_image" else FAILED
-            return [_unmeasured(status, error.kind, error.message)]
+            status = status_of(error, photo.source_uri, photo.scanned)
+            return [Measurement(status=status, error_kind=error.kind, error=error.message)]
 
     def _evaluate(self, photo: PhotoRow) -> list[Measurement]:
         data = self._fetch(photo.source_location)
@@ -102,13 +97,13 @@ class Worker:
         target = self._protocol.options.target
         files = (data, mask or b"", self._fetch(target) if target else b"")
         decisive = [
-            [hashlib.sha256(file).hexdigest() for file in files],
+            [sha256(file) for file in files],
             prompt,
             self._protocol.describe(),
             sorted(bench.metrics.missing),
             metadata.version("dctshield"),
         ]
-        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:32]
+        return sha256(json.dumps(decisive, sort_keys=True).encode())[:32]
 
     def _fetch(self, location: str, *, mask: bool = False) -> bytes:
         try:
@@ -125,10 +120,6 @@ class Worker:
             bench = Bench(self._protocol, self._run.source_store.read)
         self._reporter.expect(describe(bench.device))
         return bench
-
-
-def _unmeasured(status: str, kind: str | None, message: str | None) -> Measurement:
-    return Measurement(status=status, error_kind=kind, error=message)
 
 
 def _quiet_libraries() -> None:

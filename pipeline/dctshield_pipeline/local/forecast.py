@@ -12,13 +12,15 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from dctshield_pipeline.local import launch
 from dctshield_transforms import ReadManifests, Run
-from dctshield_transforms.archive import run_files
-from dctshield_transforms.archive.planning.context import open_output
-from dctshield_transforms.archive.planning.decisions import REASONS
-from dctshield_transforms.archive.planning.guard import OVERDUE
-from dctshield_transforms.archive.planning.plan import Plan
-from dctshield_transforms.archive.results import SumRows
-from dctshield_transforms.archive.totals import EFFECTS
+from dctshield_transforms.archive import (
+    EFFECTS,
+    OVERDUE,
+    REASONS,
+    Plan,
+    SumRows,
+    open_output,
+    run_files,
+)
 from dctshield_transforms.manifests import check_input
 
 _TO_SOLVE = ("to solve", "")

@@ -26,10 +26,9 @@ from dctshield import SettingsError
 from dctshield_pipeline import exits, job
 from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms import Run, RunError
-from dctshield_transforms.archive import run_files
-from dctshield_transforms.archive.planning.context import open_output
+from dctshield_transforms.archive import open_output, run_files
 from dctshield_transforms.manifests import check_input
-from dctshield_transforms.runtime.progress import read_progress
+from dctshield_transforms.runtime import read_progress
 from dctshield_transforms.storage import StorageError
 
 # DirectRunner would first try to download Prism, and then fall back to this one.

@@ -7,7 +7,7 @@ import sys
 import time
 
 from dctshield_pipeline.terminal import duration, printable
-from dctshield_transforms.runtime.progress import RunProgress
+from dctshield_transforms.runtime import RunProgress
 
 # A log gets a line this often at first, and less often as the run grows long.
 _LOG_SECONDS = 5

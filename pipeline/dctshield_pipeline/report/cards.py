@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 from collections.abc import Callable
 
 from PIL import Image
@@ -15,8 +14,8 @@ from dctshield.settings import parse_range
 from dctshield_pipeline.report import pictures
 from dctshield_pipeline.report.options import ReportOptions
 from dctshield_pipeline.report.pictures import Picture, embedded
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import ResultRow
+from dctshield_transforms import ResultRow
+from dctshield_transforms.archive import Output, read_unchanged
 from dctshield_transforms.storage import StorageError, Store
 
 #: Below this long side a VAE's reconstruction is poor whether or not the photo is protected.
@@ -96,12 +95,10 @@ def _load(noun: str, store: Store, uri: str, sha256: str | None, row: ResultRow)
     """A file as the run saw it: upright, and at the size of the output."""
     size = (row.width or 0, row.height or 0)
     try:
-        data = store.read(uri, Settings.max_bytes)
-        if hashlib.sha256(data).hexdigest() != sha256:
-            raise _UnavailableError(f"No pictures: the {noun} has changed since it was measured.")
+        data = read_unchanged(store, uri, sha256)
         photo = read_photo(data, Settings(max_side=max(size), metadata="none"))
     except (StorageError, PhotoError) as error:
-        raise _UnavailableError(f"No pictures: the {noun} cannot be read. {error}") from None
+        raise _UnavailableError(f"No pictures: the {noun} cannot be used. {error}") from None
     if photo.size != size:
         raise _UnavailableError(f"No pictures: the {noun} no longer decodes to the measured size.")
     return pictures.flattened(photo)

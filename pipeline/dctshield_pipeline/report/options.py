@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dctshield.options import at_least, check_options, option
-from dctshield_transforms.archive.run import storage_option
+from dctshield_transforms.archive import storage_option
 
 LATEST = "latest"
 ALL = "all"

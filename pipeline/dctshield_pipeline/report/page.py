@@ -19,9 +19,7 @@ from dctshield_pipeline.report.cards import CardMaker
 from dctshield_pipeline.report.options import ALL, LATEST, ReportOptions
 from dctshield_pipeline.report.summary import Summary
 from dctshield_transforms import locations
-from dctshield_transforms.archive import run_files
-from dctshield_transforms.archive.output import IMAGES, Output
-from dctshield_transforms.archive.rows import STATUSES
+from dctshield_transforms.archive import IMAGES, STATUSES, Output, run_files
 
 if TYPE_CHECKING:
     from dctshield.copies import Copy, Verdict

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dctshield_pipeline.report.histogram import Histogram
-from dctshield_transforms.archive.rows import ResultRow
+from dctshield_transforms import ResultRow
 
 GROUPS = ("weakest", "noisiest", "typical")
 

@@ -9,9 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import SCHEMA, check_version, to_parquet
+from dctshield_transforms.archive import SCHEMA, Ledger, Output, check_version, to_parquet
 
 _COLUMNS = [
     *("manifest_uri", "name", "status", "reason", "error_kind", "error", "schema_version"),

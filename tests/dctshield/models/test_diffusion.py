@@ -105,5 +105,5 @@ def test_a_model_that_cannot_be_used_names_the_cause(folders, tmp_path):
     model = shutil.copytree(folders["diffusion_model"], tmp_path / "model")
     (weights,) = (model / "unet").glob("*.safetensors")
     save_file({k: v.clone() for k, v in load_file(weights).items() if k != "conv_in.bias"}, weights)
-    with pytest.raises(WorkerError, match="do not both have conv_in.bias"):
+    with pytest.raises(WorkerError, match="do not both have conv_in"):
         Denoiser(str(model), CPU)

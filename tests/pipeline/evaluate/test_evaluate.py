@@ -67,7 +67,7 @@ def test_a_manifest_gives_rows_tables_and_plots(evaluate, photos, tmp_path, tiny
     assert "| `fast` | 1 | n/m | n/m | " in text
     assert "## inpaint:steps=2, photos with a mask" in text
     assert "| Unprotected | 1 |" in text
-    assert "- LPIPS (alex): `LPIPS needs torchvision" in text
+    assert "- LPIPS (alex): `LPIPS needs the extra" in text
     for name in ("tradeoff", "jpeg", "purifiers"):
         assert Image.open(out / f"plots/{name}.png").size == (1200, 3 * 420)
     assert "1 truncated" in capsys.readouterr().out

@@ -162,7 +162,7 @@ def test_what_cannot_be_shown_is_said(archive, html, tmp_path):
         page = report(tmp_path, tmp_path / "r.html", f"--vae={tmp_path}/no-vae")
     finally:
         (archive / "turned.jpg").write_bytes(original)
-    assert "the protected file cannot be read" in page
+    assert "the protected file cannot be used" in page
     assert "the source has changed" in page
     assert "What the VAE sees is not shown: cannot load" in page
     assert page.count("data:image") == 5

@@ -16,11 +16,10 @@ from dctshield_transforms.archive.publishing import Publisher
 from dctshield_transforms.archive.records import Failure, File, Record
 from dctshield_transforms.archive.rows import REWORKED, ResultRow
 from dctshield_transforms.archive.takedowns import SKIPPED
-from dctshield_transforms.archive.withdrawal import sha256
 from dctshield_transforms.archive.worker import Worker
-from dctshield_transforms.manifests import has_photo_suffix
+from dctshield_transforms.manifests import status_of
 from dctshield_transforms.runtime.fetching import unread
-from dctshield_transforms.storage import StorageError
+from dctshield_transforms.storage import StorageError, sha256
 
 _STAYS = "; the published file stays"
 _MASK_COLUMNS = ("mask_uri", "mask_version", "mask_sha256")
@@ -28,14 +27,14 @@ _MASK_COLUMNS = ("mask_uri", "mask_version", "mask_sha256")
 
 def attempt(task: Task, worker: Worker) -> list[ResultRow]:
     """The task's results rows. Raises only for a fault that would hit every photo."""
-    row = task.row()
+    row = None
     worker.reporter.started()
     try:
         row = _Attempt(task, worker).outcome()
     except StorageError as error:
         raise faults.RunError(f"cannot keep the state of the run: {error}") from None
     finally:
-        worker.reporter.finished(row.status == "failed")
+        worker.reporter.finished(row is not None and row.status == "failed")
     return task.results(row)
 
 
@@ -263,9 +262,8 @@ class _Attempt:
         task, last = self._planned, self._earlier and self._earlier.failure
         again = last.attempts if last and last.attempt_hash == task.attempt_hash else 0
         attempts = (again or 0) + 1
-        unknown = task.scanned and not has_photo_suffix(task.source.source_uri)
         return Failure(
-            status="skipped" if error.kind == "not_an_image" and unknown else "failed",
+            status=status_of(error, task.source.source_uri, task.scanned),
             error_kind=error.kind,
             error=self._run.redact(error.message),
             attempt_hash=task.attempt_hash,

@@ -20,8 +20,8 @@ from dctshield_transforms.archive.rows import STATUSES, ResultRow
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.archive.totals import was_solved
 from dctshield_transforms.archive.worker import Worker
-from dctshield_transforms.runtime import progress
 from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
+from dctshield_transforms.runtime.progress import report_planned
 
 beam.coders.registry.register_coder(ResultRow, beam.coders.RowCoder)
 
@@ -75,7 +75,7 @@ class Immunize(beam.PTransform):
 
 def _begin(context: Any, planned: int, sample_sources: list[str]) -> Any:
     context.begin(found_photos=bool(sample_sources))
-    progress.report(context.run.progress_folder, "plan", planned=planned)
+    report_planned(context.run.progress_folder, planned)
     return context
 
 

@@ -18,9 +18,9 @@ from dctshield_transforms.archive.planning.decisions import same_picture, stale_
 from dctshield_transforms.archive.planning.tasks import Stored, Task
 from dctshield_transforms.archive.records import Record, Source
 from dctshield_transforms.archive.rows import now
-from dctshield_transforms.archive.withdrawal import is_ours, mark_superseded, sha256, withdraw
+from dctshield_transforms.archive.withdrawal import is_ours, mark_superseded, withdraw
 from dctshield_transforms.archive.worker import Worker
-from dctshield_transforms.storage import StorageError
+from dctshield_transforms.storage import StorageError, sha256
 
 
 class Publisher:

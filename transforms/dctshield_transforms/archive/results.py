@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -30,10 +31,7 @@ class SumRows(beam.CombineFn):
         return totals.add(row)
 
     def merge_accumulators(self, parts: Iterable[Any]) -> Any:
-        merged = Totals()
-        for part in parts:
-            merged.merge(part)
-        return merged
+        return functools.reduce(Totals.merge, parts, Totals())
 
     def extract_output(self, totals: Any) -> Any:
         return totals

@@ -6,17 +6,17 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dctshield import Settings, SettingsError
+from dctshield.checks import fidelity
+from dctshield.photos import Photo
+from dctshield.photos.formats.decoding import decode
 from dctshield_transforms.archive import changes, run_files
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.archive.records import Making, Record
-
-if TYPE_CHECKING:
-    from dctshield.photos import Photo
 
 
 def mended(values: dict[str, Any]) -> dict[str, Any]:
@@ -62,9 +62,6 @@ def was_made_from(photo: Photo, data: bytes, psnr: float) -> bool:
     Its stored PSNR is a checksum of sorts: it holds the exact sum of the squared differences
     between the file and its source, which any edit changes.
     """
-    from dctshield.checks import fidelity
-    from dctshield.photos.formats.decoding import decode
-
     file = decode(data, Settings(max_bytes=len(data), max_pixels=2**62))
     pixels, alpha = file.upright(lambda samples: samples)
     return (

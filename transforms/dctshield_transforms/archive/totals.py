@@ -23,15 +23,22 @@ def was_solved(row: ResultRow) -> bool:
     return bool(row.steps) and not row.copied and row.reason not in _NOT_SOLVED
 
 
+class Causes(dict[str, dict[str, Any]]):
+    """By `error_kind`, the `count` of rows, and the `source_uri` and `error` of the first."""
+
+    def add(self, kind: str, source_uri: str | None, error: str | None, count: int = 1) -> None:
+        first = self.setdefault(kind, {"count": 0, "source_uri": source_uri, "error": error})
+        first["count"] += count
+
+
 @dataclasses.dataclass
 class Totals:
     """Sums that can be built in parts and merged."""
 
     statuses: Counter[str] = dataclasses.field(default_factory=Counter)
     reasons: Counter[str] = dataclasses.field(default_factory=Counter)
-    failures: Counter[str] = dataclasses.field(default_factory=Counter)
+    failures: Causes = dataclasses.field(default_factory=Causes)
     devices: Counter[str] = dataclasses.field(default_factory=Counter)
-    examples: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     sums: Counter[str] = dataclasses.field(default_factory=Counter)
     #: By encoder, the sum of the solved files' ratios, and their number.
     ratios: Counter[str] = dataclasses.field(default_factory=Counter)
@@ -45,11 +52,8 @@ class Totals:
         if row.reason:
             self.reasons[row.reason] += 1
         if row.error_kind and row.status != "skipped":
-            self.failures[row.error_kind] += 1
+            self.failures.add(row.error_kind, row.source_uri, row.error)
             self.sums["new_failures"] += row.reason not in _KNOWN
-            self.examples.setdefault(
-                row.error_kind, {"source_uri": row.source_uri, "error": row.error}
-            )
         if row.reason != "duplicate":
             self._add_photo(row)
         return self
@@ -74,14 +78,10 @@ class Totals:
         self.weakest = sorted(self.weakest + more, reverse=True)[:_WEAK_EXAMPLES]
 
     def merge(self, other: Totals) -> Totals:
-        self.statuses.update(other.statuses)
-        self.reasons.update(other.reasons)
-        self.failures.update(other.failures)
-        self.sums.update(other.sums)
-        self.devices.update(other.devices)
-        self.ratios.update(other.ratios)
-        self.measured.update(other.measured)
-        self.examples = other.examples | self.examples
+        for name in ("statuses", "reasons", "sums", "devices", "ratios", "measured"):
+            getattr(self, name).update(getattr(other, name))
+        for kind, cause in other.failures.items():
+            self.failures.add(kind, **cause)
         self._add_weak(other.weakest)
         return self
 
@@ -104,8 +104,5 @@ class Totals:
             },
             "devices": dict(self.devices),
             "reasons": dict(self.reasons),
-            "failures": {
-                kind: {"count": count, **self.examples[kind]}
-                for kind, count in self.failures.most_common()
-            },
+            "failures": dict(sorted(self.failures.items(), key=lambda item: -item[1]["count"])),
         }

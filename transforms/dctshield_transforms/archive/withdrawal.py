@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dctshield import PhotoError, Settings
@@ -18,14 +17,10 @@ from dctshield_transforms.archive.rows import ResultRow, now
 from dctshield_transforms.archive.run import new_id
 from dctshield_transforms.archive.takedowns import SKIPPED, Takedowns
 from dctshield_transforms.runtime.decoders import Decoder
-from dctshield_transforms.storage import StorageError, Store
+from dctshield_transforms.storage import StorageError, Store, sha256
 from dctshield_transforms.storage.threads import thread_map
 
 _SUPERSEDED = "superseded"
-
-
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def is_ours(data: bytes, record: Record | None = None) -> bool:

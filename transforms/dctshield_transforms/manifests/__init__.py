@@ -1,8 +1,9 @@
 """Turns an input (manifests, a folder or one photo) into rows."""
 
+from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.check import check_input, default_source_root
 from dctshield_transforms.manifests.input import Input, InputError
-from dctshield_transforms.manifests.kinds import has_photo_suffix
+from dctshield_transforms.manifests.kinds import status_of
 from dctshield_transforms.manifests.parts import INCOMPLETE_KINDS
 from dctshield_transforms.manifests.read import ReadManifests, read_manifests
 from dctshield_transforms.manifests.row import PhotoRow
@@ -15,6 +16,7 @@ __all__ = [
     "ReadManifests",
     "check_input",
     "default_source_root",
-    "has_photo_suffix",
     "read_manifests",
+    "status_of",
+    "storable",
 ]

@@ -14,12 +14,12 @@ from typing import BinaryIO, Literal, cast
 import pyarrow as pa
 
 from dctshield.errors import PhotoError
+from dctshield.photos.formats.signatures import identify
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import delimited, inventories, json_rows, kinds, listings
 from dctshield_transforms.manifests.databases import export_advice
 from dctshield_transforms.manifests.input import STDIN, URI, Input, InputError
 from dctshield_transforms.manifests.lines import Line, as_text_file, read_lines
-from dctshield_transforms.manifests.plain import read_list
 from dctshield_transforms.manifests.record import HEAD_LINES, Record, check_columns
 from dctshield_transforms.manifests.workbook import read_sheet
 
@@ -97,7 +97,7 @@ def _from_lines(every: Iterator[Line], uri: str, uri_column: str) -> Iterator[Re
         guess = delimited.likeliest_header(head)
         if uri_column != URI or not _is_list(first, suffix):
             check_columns(guess.names, uri_column, f"line {guess.first_line}")
-        yield from read_list(lines, uri_column)
+        yield from listings.read_list(lines, uri_column)
 
 
 def _is_list(first: str, suffix: str) -> bool:
@@ -109,8 +109,6 @@ def _is_list(first: str, suffix: str) -> bool:
 
 
 def _is_photo(start: bytes) -> bool:
-    from dctshield.photos.formats.signatures import identify  # It loads the image libraries.
-
     try:
         return bool(identify(start))
     except PhotoError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 
+from dctshield import PhotoError
 from dctshield_transforms import locations
 from dctshield_transforms.suffixes import PHOTO_SUFFIXES
 
@@ -50,6 +51,12 @@ def suffix_of(location: str) -> str:
 def has_photo_suffix(location: str) -> bool:
     """Whether the name promises a photo."""
     return locations.name_of(location).lower().endswith((*PHOTO_SUFFIXES, ".jxl", ".psd", ".psb"))
+
+
+def status_of(error: PhotoError, location: str, scanned: bool) -> str:
+    """`skipped` for what a scan took for a photo though neither name nor content is one's."""
+    stray = scanned and error.kind == "not_an_image" and not has_photo_suffix(location)
+    return "skipped" if stray else "failed"
 
 
 def is_system(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""What `gsutil ls` and `gcloud storage ls` print, with `-r` or `-l`."""
+"""One location a line: plain lists, and what `gsutil ls` and `gcloud storage ls` print."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dctshield_transforms.manifests.input import InputError
+from dctshield_transforms.manifests.kinds import has_photo_suffix
 from dctshield_transforms.manifests.lines import Line
 from dctshield_transforms.manifests.record import Record
 
@@ -44,3 +45,11 @@ def read_listing(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
             yield Record(place, {uri_column: url}, listed=bool(found))
         elif not (found[1] or url == heading or below.startswith(url)):
             yield Record(place, {uri_column: url}, f"{url} is a folder; list it with -r")
+
+
+def read_list(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
+    """Every line but empty ones and comments. `#1.jpg` is a name, not a comment."""
+    for number, line in lines:
+        text = line.strip()
+        if text and not (text.startswith("#") and not has_photo_suffix(text)):
+            yield Record(f"line {number}", {uri_column: text})

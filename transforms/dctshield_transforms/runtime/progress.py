@@ -31,6 +31,10 @@ class RunProgress(NamedTuple):
     seconds_a_photo: float | None = None
 
 
+def report_planned(folder: str | None, photos: int) -> None:
+    report(folder, "plan", planned=photos)
+
+
 def report(folder: str | None, who: str, **values: Any) -> None:
     """Replace what `who` last reported. Progress is never worth failing for."""
     if folder:

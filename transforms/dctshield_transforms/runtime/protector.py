@@ -65,12 +65,10 @@ class Protector:
         settings = self._settings.with_preset(preset)
         return self.runtime.decoded(data, mask, settings, self._decode_timeout)
 
-    def protect(
-        self, data: bytes, mask: bytes | None = None, preset: str | None = None, name: str = ""
-    ) -> Protected:
+    def protect(self, data: bytes, mask: bytes | None = None) -> Protected:
         """Decode and solve. Raises `PhotoError`, or `WorkerError` if any photo would fail."""
-        with self.decoded(data, mask, preset) as photo:
-            return photo.earlier or self.solve(photo, preset, name)
+        with self.decoded(data, mask) as photo:
+            return photo.earlier or self.solve(photo)
 
     def solve(self, photo: Photo, preset: str | None = None, name: str = "") -> Protected:
         """Protect a photo from `decoded`. A local run's progress shows it under `name`."""

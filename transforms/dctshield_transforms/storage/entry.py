@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import hashlib
 from typing import NamedTuple
 
 #: In the version of a local file, what follows this is the time of the inode's last change.
@@ -19,6 +20,10 @@ class Entry(NamedTuple):
     #: Seconds since the epoch.
     modified: float | None = None
     is_folder: bool = False
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def is_same_version(version: str | None, stored: str | None, stored_at: str | None) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import hashlib
 
 from dctshield import Settings
 from dctshield_transforms import locations
@@ -15,7 +14,7 @@ from dctshield_transforms.archive.records import Making
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.archive.takedowns import Takedowns
 from dctshield_transforms.manifests import default_source_root
-from dctshield_transforms.storage import StorageError
+from dctshield_transforms.storage import StorageError, sha256
 
 KEEP = "keep"
 REPROTECT = "reprotect"
@@ -37,7 +36,7 @@ class Context:
         target = None
         if run.settings.target:
             try:
-                target = hashlib.sha256(run.source_store.read(run.settings.target)).hexdigest()
+                target = sha256(run.source_store.read(run.settings.target))
             except StorageError as error:
                 raise RunError(f"cannot read the target: {error}") from None
         root = output.source_root or default_source_root(run.manifests)
