@@ -16,7 +16,7 @@ from torch import Tensor
 from dctshield import devices
 from dctshield.checks import fidelity
 from dctshield.checks.control import with_noise
-from dctshield.checks.protection import Checker, Pixels, latent_norm
+from dctshield.checks.latent_ratio import Checker, Pixels, latent_norm
 from dctshield.checks.visibility import visibility
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import pixels_of

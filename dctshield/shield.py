@@ -8,7 +8,7 @@ from pathlib import Path
 from dctshield.photos import Photo, read_photo
 from dctshield.result import Protected
 from dctshield.settings import Settings
-from dctshield.sources import Source, bytes_of
+from dctshield.sources import PhotoLike, bytes_of
 
 
 def _read_file(path: str) -> bytes:
@@ -56,8 +56,8 @@ class Shield:
 
     def protect(
         self,
-        source: Source | Photo,
-        mask: Source | None = None,
+        source: PhotoLike | Photo,
+        mask: PhotoLike | None = None,
         *,
         preset: str | None = None,
         progress: Callable[[int, int], None] | None = None,

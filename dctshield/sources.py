@@ -11,14 +11,14 @@ from PIL import Image, PngImagePlugin
 
 from dctshield.errors import PhotoError
 
-Source = (
+PhotoLike = (
     bytes | bytearray | memoryview | str | os.PathLike[str] | IO[bytes] | Image.Image | np.ndarray
 )
 
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 
 
-def bytes_of(source: Source, limit: int) -> bytes:
+def bytes_of(source: PhotoLike, limit: int) -> bytes:
     """The file itself, or a lossless one for an image or array. `limit` bounds a file's size."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)

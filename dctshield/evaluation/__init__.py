@@ -1,4 +1,4 @@
 """The paper's experiments on one photo: methods × purifiers × editors, and their metrics.
 
-`options`, `choices`, `protocol`, `measurement` and `summary` import no torch.
+`request`, `choices`, `protocol`, `rows` and `summary` import no torch.
 """

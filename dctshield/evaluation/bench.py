@@ -20,12 +20,12 @@ from dctshield import devices
 from dctshield.errors import PhotoError, WorkerError
 from dctshield.evaluation import choices
 from dctshield.evaluation.editors import load_editor
-from dctshield.evaluation.measurement import FAILED, SKIPPED, Measurement
 from dctshield.evaluation.methods import load_method
 from dctshield.evaluation.metrics import Metrics, Seen
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.protocol import Method, Protocol
 from dctshield.evaluation.purifiers import load_purifier
+from dctshield.evaluation.rows import FAILED, SKIPPED, Row
 from dctshield.evaluation.scene import Scene, as_tensor
 from dctshield.photos import Photo
 from dctshield.pixels import as_image
@@ -58,14 +58,14 @@ class Bench:
 
     def evaluate(
         self, photo: Photo, prompt: str = "", progress: OnStep = lambda *_: None
-    ) -> list[Measurement]:
+    ) -> list[Row]:
         """The photo's rows. A fault fails only the experiments that it touches.
 
         Raises `WorkerError` for one that would hit every photo.
         """
         prompt = prompt.strip() or self.protocol.options.prompt
-        row = Measurement(prompt=prompt, masked=photo.mask is not None)
-        rows: list[Measurement] = []
+        row = Row(prompt=prompt, masked=photo.mask is not None)
+        rows: list[Row] = []
         with _failing_alone(row, rows):
             _Trial(self, self._scene(photo, prompt), row, rows, progress).run()
         return rows
@@ -95,8 +95,8 @@ class _Trial:
         self,
         bench: Bench,
         clean: Scene,
-        row: Measurement,
-        rows: list[Measurement],
+        row: Row,
+        rows: list[Row],
         progress: OnStep,
     ) -> None:
         self._bench, self._clean, self._progress = bench, clean, progress
@@ -128,7 +128,7 @@ class _Trial:
             with _failing_alone(row, self._rows):
                 self._try(method, row, source)
 
-    def _try(self, method: Method, row: Measurement, source: Seen) -> None:
+    def _try(self, method: Method, row: Row, source: Seen) -> None:
         metrics, started = self._bench.metrics, time.monotonic()
         protect = self._bench.methods[method.label]
         protected = protect(self._clean, functools.partial(self._progress, method.label))
@@ -149,8 +149,8 @@ class _Trial:
                     self._rows.append(metrics.compare(edited, found[0], edit, latent_ratio=ratio))
 
     def _edits(
-        self, row: Measurement, scene: Scene, purifiers: list[str]
-    ) -> list[tuple[Measurement, Seen, Tensor]]:
+        self, row: Row, scene: Scene, purifiers: list[str]
+    ) -> list[tuple[Row, Seen, Tensor]]:
         """The scene's edits after each purifier. Clean and protected take this same way."""
         bench, edits = self._bench, []
         scene = scene.showing(scene.image.convert("RGB"))
@@ -183,7 +183,7 @@ class _Trial:
 
 
 @contextlib.contextmanager
-def _failing_alone(row: Measurement, rows: list[Measurement]) -> Iterator[None]:
+def _failing_alone(row: Row, rows: list[Row]) -> Iterator[None]:
     """Turn a fault into a failed `row`, unless no other photo could succeed either."""
     try:
         yield

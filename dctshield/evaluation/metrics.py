@@ -14,8 +14,8 @@ from torch import Tensor
 from dctshield.checks import fidelity
 from dctshield.errors import WorkerError
 from dctshield.evaluation import choices
-from dctshield.evaluation.measurement import Measurement
 from dctshield.evaluation.models import Models
+from dctshield.evaluation.rows import Row
 from dctshield.evaluation.scene import as_tensor
 from dctshield.models.loading import frozen, loading
 from dctshield.pixels import as_pixels
@@ -70,7 +70,7 @@ class Metrics:
         )
 
     @torch.no_grad()
-    def compare(self, row: Measurement, clean: Seen, other: Seen, **figures: float) -> Measurement:
+    def compare(self, row: Row, clean: Seen, other: Seen, **figures: float) -> Row:
         """`row`, with every metric of the two images and with the caller's own `figures`."""
         reasons = dict(self.missing)
         for name in self._loaded.keys() & ("psnr", "ssim", "vifp", "lpips"):

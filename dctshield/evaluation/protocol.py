@@ -9,7 +9,7 @@ from typing import Any
 from dctshield.errors import SettingsError
 from dctshield.evaluation import choices
 from dctshield.evaluation.choices import Choice, parse_choices
-from dctshield.evaluation.options import EvaluationOptions
+from dctshield.evaluation.request import EvaluationOptions
 from dctshield.settings import Settings
 
 _PAPER_SIDE = 512

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dctshield.evaluation.measurement import FIGURES, Measurement
+from dctshield.evaluation.rows import FIGURES, Row
 
 #: FID's bias grows as the photos get fewer. The paper's smaller set has 56.
 MIN_FID_PHOTOS = 50
@@ -27,7 +27,7 @@ class Experiment:
     editor: str = ""
 
     @classmethod
-    def of(cls, row: Measurement) -> Experiment:
+    def of(cls, row: Row) -> Experiment:
         return cls(row.masked, row.method or "", row.control, row.purifier or "", row.editor or "")
 
 
@@ -42,7 +42,7 @@ class Summary:
     not_measured: dict[str, str]
 
 
-def summarise(measured: Iterable[Measurement]) -> Summary:
+def summarise(measured: Iterable[Row]) -> Summary:
     rows = sorted(measured, key=lambda row: (row.source_uri, row.manifest_row or 0))
     figures = {}
     for name in FIGURES:

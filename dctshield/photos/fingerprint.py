@@ -6,7 +6,7 @@ import hashlib
 from typing import NamedTuple
 
 from dctshield.photos.colour.rendering import to_8_bits
-from dctshield.photos.formats.source import Source, strips
+from dctshield.photos.formats.decoded import Decoded, strips
 
 
 class Fingerprint(NamedTuple):
@@ -18,7 +18,7 @@ class Fingerprint(NamedTuple):
     rendering: str
 
 
-def fingerprint_of(source: Source) -> Fingerprint:
+def fingerprint_of(source: Decoded) -> Fingerprint:
     """No setting affects it, so it holds across runs with different ones."""
     channels = 1 if source.grey else 3
     picture = hashlib.sha256(repr((*source.size, channels)).encode())

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dctshield.errors import PhotoError
+from dctshield.photos.formats.decoded import Decoded, turned
 from dctshield.photos.formats.decoding import decode, decoder_errors
-from dctshield.photos.formats.source import Source, turned
 from dctshield.photos.limits import MAX_SIDE
 from dctshield.settings import Settings
 
@@ -23,7 +23,7 @@ _MOST_GREY = 0.4
 _SAME = 0.95
 
 
-def read_mask(data: bytes, photo: Source, size: tuple[int, int], settings: Settings) -> Mask:
+def read_mask(data: bytes, photo: Decoded, size: tuple[int, int], settings: Settings) -> Mask:
     """(height, width) for the output's `size`, upright, True on the subject."""
     try:
         # The limit on a side is the output's, and so not a mask's.
@@ -82,7 +82,7 @@ def _ambiguous(fault: str) -> PhotoError:
     return PhotoError("mask_ambiguous", f"the mask {fault}; save the subject as white on black")
 
 
-def _upright(subject: Mask, stated: bool, photo: Source) -> Mask:
+def _upright(subject: Mask, stated: bool, photo: Decoded) -> Mask:
     """A mask is drawn on the photo as it is shown, or computed from its pixels as stored."""
     orientation = photo.orientation or photo.applied or 1
     width, height = photo.size[::-1] if (photo.orientation or 1) >= 5 else photo.size

@@ -11,8 +11,8 @@ from dctshield.errors import PhotoError
 from dctshield.photos.colour import profiles
 from dctshield.photos.colour.rendering import rendering_of
 from dctshield.photos.fingerprint import fingerprint_of
+from dctshield.photos.formats.decoded import strips
 from dctshield.photos.formats.decoding import decode, decoder_errors
-from dctshield.photos.formats.source import strips
 from dctshield.photos.marker import earlier_result
 from dctshield.photos.masks import read_mask
 from dctshield.photos.photo import Photo

@@ -161,7 +161,7 @@ class Solver:
         try:
             future.set_result(function())
         except Exception as error:
-            if self._make_room(error, self.tile**2):
+            if self._shrink_passes(error, self.tile**2):
                 return
             future.set_exception(self._blamed(error))
         self._calls.popleft()
@@ -190,7 +190,7 @@ class Solver:
                 accumulate(batch, self.objectives)
             except Exception as error:
                 # The step starts again: with smaller passes, or without the photo at fault.
-                if not self._make_room(error, sum(due.view.area for due in batch)):
+                if not self._shrink_passes(error, sum(due.view.area for due in batch)):
                     self._drop(jobs[self._culprit(batch).search], error)
                 return
         for job in jobs.values():
@@ -228,7 +228,7 @@ class Solver:
         self.pass_pixels = max(self.pass_pixels, min(self._most_pixels, MAX_TILE**2))
         _settle(job.future, error)
 
-    def _make_room(self, error: Exception, pixels: int) -> bool:
+    def _shrink_passes(self, error: Exception, pixels: int) -> bool:
         """After running out of memory, drop the CUDA graphs, or else halve the work of a pass."""
         if not devices.is_out_of_memory(error) or min(pixels, self.pass_pixels) <= MIN_TILE**2:
             return False

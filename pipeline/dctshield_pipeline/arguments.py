@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from dctshield import Settings, SettingsError, Shield
 from dctshield.options import options_of
-from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_pipeline.terminal import printable
 from dctshield_transforms import Run, RunOptions, locations
 from dctshield_transforms.archive import Output, run_files

@@ -19,9 +19,9 @@ from PIL import BmpImagePlugin, GifImagePlugin, Image
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ADOBE_RGB, ColourTags
 from dctshield.photos.formats import heif, jpeg, jxl, png, psd, raw, tiff
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.samples import WholeFile, rows_of_image
 from dctshield.photos.formats.signatures import identify
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_bytes, check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, exif
 from dctshield.settings import Settings
@@ -35,7 +35,7 @@ _DAMAGE = (
 _CUT_SHORT = re.compile("truncated|not enough image data", re.I)
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     check_bytes(data, settings)
     name = identify(data)
     with decoder_errors(name):
@@ -62,7 +62,7 @@ def decoder_errors(name: str = "image") -> Iterator[None]:
         raise PhotoError("corrupt", f"the {name} file is damaged: {error}") from error
 
 
-def _webp(data: bytes, settings: Settings) -> Source:
+def _webp(data: bytes, settings: Settings) -> Decoded:
     from PIL.WebPImagePlugin import WebPImageFile
 
     if len(data) < 8 + int.from_bytes(data[4:8], "little"):
@@ -72,7 +72,7 @@ def _webp(data: bytes, settings: Settings) -> Source:
     if image.is_animated:
         raise several_frames("animated WebP")
     metadata = heif.metadata_in(image.info)
-    return Source(
+    return Decoded(
         size=image.size,
         rows=rows_of_image(image),
         orientation=metadata.orientation,
@@ -81,29 +81,29 @@ def _webp(data: bytes, settings: Settings) -> Source:
     )
 
 
-def _gif(data: bytes, settings: Settings) -> Source:
+def _gif(data: bytes, settings: Settings) -> Decoded:
     image = GifImagePlugin.GifImageFile(WholeFile(data, "GIF"))
     check_size(image.size, settings)
     # A second look, since a missing trailer after a whole frame loses nothing.
     if GifImagePlugin.GifImageFile(io.BytesIO(data)).is_animated:
         raise several_frames("animated GIF")
     comment = image.info.get("comment", b"").decode(errors="replace")
-    return Source(
+    return Decoded(
         size=image.size, rows=rows_of_image(image), metadata=Metadata(texts={"Comment": comment})
     )
 
 
-def _bmp(data: bytes, settings: Settings) -> Source:
+def _bmp(data: bytes, settings: Settings) -> Decoded:
     image = BmpImagePlugin.BmpImageFile(WholeFile(data, "BMP"))
     check_size(image.size, settings)
     profile = b""
     if data[14] == 124 and data[70:74] == b"DEBM":  # version 5, with a profile embedded
         start, size = struct.unpack_from("<II", data, 126)
         profile = data[14 + start : 14 + start + size]
-    return Source(size=image.size, rows=rows_of_image(image), colour=ColourTags(profile=profile))
+    return Decoded(size=image.size, rows=rows_of_image(image), colour=ColourTags(profile=profile))
 
 
-_DECODERS: dict[str, Callable[[bytes, Settings], Source]] = {
+_DECODERS: dict[str, Callable[[bytes, Settings], Decoded]] = {
     "JPEG": jpeg.decode,
     "PNG": png.decode,
     "TIFF": tiff.decode,

@@ -11,8 +11,8 @@ import numpy as np
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.samples import rows_of_image, straight
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, exif
 from dctshield.settings import Settings
@@ -26,7 +26,7 @@ def metadata_in(info: Mapping[Any, Any]) -> Metadata:
     return Metadata(exif=block.removeprefix(b"Exif\0\0"), xmp=(info.get("xmp") or b"",))
 
 
-def decode_avif(data: bytes, settings: Settings) -> Source:
+def decode_avif(data: bytes, settings: Settings) -> Decoded:
     from PIL import AvifImagePlugin
 
     if not AvifImagePlugin.SUPPORTED:
@@ -38,7 +38,7 @@ def decode_avif(data: bytes, settings: Settings) -> Source:
         raise several_frames("animated AVIF")
     left, top, width, height = _aperture(properties, image.size)
     whole, metadata = rows_of_image(image), metadata_in(image.info)
-    return Source(
+    return Decoded(
         size=(width, height),
         rows=lambda span: whole(slice(top + span.start, top + span.stop))[:, left : left + width],
         # Pillow restates the container's rotation as EXIF, and leaves it to be applied.
@@ -48,7 +48,7 @@ def decode_avif(data: bytes, settings: Settings) -> Source:
     )
 
 
-def decode_heic(data: bytes, settings: Settings) -> Source:
+def decode_heic(data: bytes, settings: Settings) -> Decoded:
     try:
         import pillow_heif
     except ImportError as error:
@@ -66,7 +66,7 @@ def decode_heic(data: bytes, settings: Settings) -> Source:
     samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]]
     blended = image.premultiplied_alpha
     metadata = metadata_in(image.info)
-    return Source(
+    return Decoded(
         size=image.size,
         rows=lambda span: straight(samples[span]) if blended else samples[span],
         # libheif has applied the container's rotation, which EXIF only repeats.

@@ -13,9 +13,9 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.parts import Parts
 from dctshield.photos.formats.samples import WholeFile, rows_of_image
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, truncated
 from dctshield.photos.metadata import Metadata, iptc, xmp
 from dctshield.settings import Settings
@@ -44,7 +44,7 @@ _TEXT = _COMMENT, b""
 _BLOCKS = (_JFIF, _EXIF, _XMP, _MORE_XMP, _PROFILE, _RESOURCES, _ADOBE, _MARKER, _TEXT)
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     check_size(_declared_size(data), settings)
     parts = split(data)
     codes, stream = [segment[1] for segment in parts.body], b"".join([parts.head, *parts.body])
@@ -62,7 +62,7 @@ def decode(data: bytes, settings: Settings) -> Source:
     # The last scan is whole if more data would change nothing.
     if not ended and zlib.crc32(ended_by(_MORE).tobytes()) != zlib.crc32(image.tobytes()):
         raise truncated("JPEG")
-    return Source.of_parts(parts, image.size, rows_of_image(image, parts.colour.profile))
+    return Decoded.of_parts(parts, image.size, rows_of_image(image, parts.colour.profile))
 
 
 def _declared_size(data: bytes) -> tuple[int, int]:

@@ -11,9 +11,9 @@ import numpy as np
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.heif import boxes
 from dctshield.photos.formats.samples import straight
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata
 from dctshield.settings import Settings
@@ -23,7 +23,7 @@ _NEEDS_MORE, _COLOUR, _IMAGE, _ORIGINAL, _DECODED = 2, 0x100, 0x1000, 0, 1
 _MOST_BOX_BYTES = 2**24
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     # The library comes with imagecodecs, whose own decoder tells neither size nor colour space.
     jxl = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
     jxl.JxlDecoderCreate.restype = ctypes.c_void_p
@@ -57,7 +57,7 @@ def decode(data: bytes, settings: Settings) -> Source:
         call("ProcessInput", expected=_IMAGE)
     finally:
         jxl.JxlDecoderDestroy(decoder)
-    return Source(
+    return Decoded(
         size=(width, height),
         rows=lambda span: straight(samples[span]) if info[17] else samples[span],
         applied=orientation,

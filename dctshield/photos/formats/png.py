@@ -13,8 +13,8 @@ import numpy as np
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import SRGB_CODES, ColourTags
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.parts import Parts
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, iptc
 from dctshield.settings import Settings
@@ -33,7 +33,7 @@ _MOST_INFLATED_BYTES = 64 * 2**20
 logging.getLogger("imagecodecs").addFilter(lambda r: "Interlace handling" not in r.getMessage())
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     if len(data) < _HEAD_BYTES:
         raise truncated("PNG")
     if data[12:16] == b"CgBI":
@@ -44,7 +44,7 @@ def decode(data: bytes, settings: Settings) -> Source:
     parts = split(data)
     bare = b"".join([parts.head, *parts.body, _chunk(b"IEND", b"")])
     samples = np.atleast_3d(imagecodecs.png_decode(bare))
-    return Source.of_parts(parts, size, lambda span: samples[span])
+    return Decoded.of_parts(parts, size, lambda span: samples[span])
 
 
 def split(data: bytes) -> Parts:

@@ -11,8 +11,8 @@ import numpy as np
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.colour.rendering import Samples
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.samples import CHANNELS, in_rgb, no_agreed_white, straight
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, missing_extra, truncated
 from dctshield.photos.metadata import Metadata
 from dctshield.settings import Settings
@@ -21,7 +21,7 @@ _MODELS = {1: "L", 3: "RGB", 4: "CMYK", 9: "LAB"}
 _IPTC, _PROFILE, _VERSION, _EXIF, _XMP = 1028, 1039, 1057, 1058, 1060
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     try:
         from psd_tools.psd import PSD
     except ImportError as error:
@@ -56,7 +56,7 @@ def decode(data: bytes, settings: Settings) -> Source:
             samples[..., :4] = ~samples[..., :4]
         return samples
 
-    return Source(
+    return Decoded(
         size=(width, height),
         rows=in_rgb(rows, model, profile),
         colour=ColourTags(profile=profile),

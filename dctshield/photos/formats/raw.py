@@ -10,7 +10,7 @@ from PIL.ExifTags import Base
 
 from dctshield.errors import PhotoError
 from dctshield.photos.formats import jpeg
-from dctshield.photos.formats.source import Source
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.limits import check_size, missing_extra, truncated
 from dctshield.photos.metadata import Metadata, directories
 from dctshield.settings import Settings
@@ -20,7 +20,7 @@ _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)
 _JPEG_XL = 52546
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     try:
         import rawpy
     except ImportError as error:
@@ -48,7 +48,7 @@ def decode(data: bytes, settings: Settings) -> Source:
         raise PhotoError("unsupported", message) from error
     except library.LibRawError as error:
         raise PhotoError("corrupt", f"the RAW file is damaged: {error}") from error
-    return Source(
+    return Decoded(
         size=(samples.shape[1], samples.shape[0]),
         rows=lambda span: samples[span],
         orientation=_ORIENTATIONS[sizes.flip & 7],

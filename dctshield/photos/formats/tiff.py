@@ -15,6 +15,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.colour.rendering import Samples, to_8_bits
+from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.samples import (
     CHANNELS,
     Rows,
@@ -23,7 +24,6 @@ from dctshield.photos.formats.samples import (
     no_agreed_white,
     straight,
 )
-from dctshield.photos.formats.source import Source
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, directories
 from dctshield.settings import Settings
@@ -37,14 +37,14 @@ _MODELS = {
 }
 
 
-def decode(data: bytes, settings: Settings) -> Source:
+def decode(data: bytes, settings: Settings) -> Decoded:
     if not {Base.StripOffsets, Base.TileOffsets} & directories.Reader(data).first.keys():
         raise truncated("TIFF")  # Most writers put the directory last.
     page = _only_page(TiffFile(io.BytesIO(data)))
     check_size((page.imagewidth, page.imagelength), settings)
     _check_readable(page, len(data))
     metadata, profile = Metadata.of_tiff(data), page.iccprofile or b""
-    return Source(
+    return Decoded(
         size=(page.imagewidth, page.imagelength),
         rows=in_rgb(_rows(page, _samples(page, data)), _MODELS[page.photometric], profile),
         orientation=metadata.orientation,

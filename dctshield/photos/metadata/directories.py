@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from PIL.ExifTags import Base
 
-TEXT, SHORT, LONG = 2, 3, 4
+TEXT, LONG = 2, 4
 _WIDTHS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4}
 _WIDTHS |= {16: 8, 17: 8, 18: 8, 129: 1}  # BigTIFF's integers, and EXIF 3's UTF-8
 _MOST_ENTRIES = 1000
@@ -18,14 +18,14 @@ _SENSOR_LAYOUTS = {32803, 34892}
 _SENSOR_COMPRESSIONS = {32767, 32769, 32770, 32772, 34713, 65000, 65535}
 
 
-class Entry(NamedTuple):
+class Field(NamedTuple):
     type: int
     value: memoryview
     #: Where the value lay in its block.
     offset: int = 0
 
 
-Directory = dict[int, Entry]
+Directory = dict[int, Field]
 
 
 class Reader:
@@ -65,7 +65,7 @@ class Reader:
             offset = self._integer(at + 4 + word, word) if size > word else at + 4 + word
             if size and offset + size <= len(self._data):
                 value = self._data[offset : offset + size]
-                entries[self._integer(at, 2)] = Entry(kind, value, offset)
+                entries[self._integer(at, 2)] = Field(kind, value, offset)
         return entries
 
 
@@ -116,7 +116,7 @@ def write(
             table += struct.pack(sign + "HHI4s", tag, entry.type, count, field)
         return append(table + bytes(4))
 
-    pointers = {t: Entry(LONG, memoryview(append_directory(d))) for t, d in children.items() if d}
+    pointers = {t: Field(LONG, memoryview(append_directory(d))) for t, d in children.items() if d}
     start = append_directory(first | pointers)
     block[:8] = (b"II*\0" if order == "little" else b"MM\0*") + start
     return bytes(block)

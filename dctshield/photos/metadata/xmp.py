@@ -177,10 +177,10 @@ def _serialise(properties: list[Element], prefixes: dict[str, str], wrapped: boo
         return f"{prefixes[uri]}:{local}"
 
     def copy(element: Element) -> Element:
-        twin = Element(spelt(element.tag), {spelt(n): value for n, value in element.items()})
-        twin.text = None if len(element) else element.text
-        twin.extend([copy(child) for child in element])
-        return twin
+        respelt = Element(spelt(element.tag), {spelt(n): value for n, value in element.items()})
+        respelt.text = None if len(element) else element.text
+        respelt.extend([copy(child) for child in element])
+        return respelt
 
     copies = [copy(element) for element in properties]
     root = Element("x:xmpmeta", {"xmlns:x": _NAMESPACES["x"]})

@@ -24,8 +24,8 @@ import dataclasses
 from typing import Any
 
 from dctshield import Settings
-from dctshield.evaluation.options import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
+from dctshield.evaluation.request import EvaluationOptions
 from dctshield_pipeline import arguments, exits, terminal
 from dctshield_transforms import Run, RunOptions, locations
 

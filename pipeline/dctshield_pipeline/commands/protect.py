@@ -20,7 +20,7 @@ from __future__ import annotations
 import argparse
 
 from dctshield_pipeline import arguments, exits, summary, terminal
-from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 
 BEAM_OPTIONS = True
 

@@ -13,7 +13,7 @@ import argparse
 import sys
 
 from dctshield_pipeline import arguments, exits, terminal
-from dctshield_pipeline.report.options import ReportOptions
+from dctshield_pipeline.report.scope import ReportOptions
 from dctshield_transforms import locations
 
 

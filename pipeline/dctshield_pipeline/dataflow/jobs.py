@@ -12,7 +12,7 @@ from typing import Any
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from dctshield import SettingsError
-from dctshield_pipeline.dataflow.options import MAX_HOURS, MAX_WORKERS, DataflowOptions
+from dctshield_pipeline.dataflow.machines import MAX_HOURS, MAX_WORKERS, DataflowOptions
 from dctshield_transforms import Run, locations
 
 #: A further GPU is rented for each this many photos: starting one takes minutes.

@@ -20,7 +20,7 @@ def announce(summary: Any) -> None:
 
 def finished_line(summary: dict[str, Any]) -> str:
     totals = summary["totals"]
-    # Of the photos with news, not of the archive, in which one night's failures would vanish.
+    # Of the photos tried, not of the archive, in which one night's failures would vanish.
     tried = totals["solved"] + totals["copied"] + totals["new_failures"]
     shown = ("protected", "unchanged", "weak", "failed", "deferred", "new_failures")
     figures = {name: totals[name] for name in shown}

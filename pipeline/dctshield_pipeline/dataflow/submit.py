@@ -18,8 +18,8 @@ from dctshield import SettingsError
 from dctshield_pipeline import exits, job
 from dctshield_pipeline.dataflow import check
 from dctshield_pipeline.dataflow.jobs import Jobs, is_dataflow
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_pipeline.dataflow.notice import announce
-from dctshield_pipeline.dataflow.options import DataflowOptions
 from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive import open_output
 

@@ -18,7 +18,7 @@ from dctshield.options import option, options_of
 from dctshield_pipeline import arguments
 from dctshield_pipeline.dataflow import submit
 from dctshield_pipeline.dataflow.jobs import Jobs
-from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_pipeline.local import launch
 from dctshield_transforms import RunOptions
 

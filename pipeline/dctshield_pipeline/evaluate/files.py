@@ -10,8 +10,8 @@ from importlib import metadata
 from typing import Any
 
 from dctshield import SettingsError
-from dctshield.evaluation.measurement import FAILED, MEASURED, Measurement
 from dctshield.evaluation.protocol import Protocol
+from dctshield.evaluation.rows import FAILED, MEASURED, Row
 from dctshield.evaluation.summary import Summary
 from dctshield_pipeline.evaluate import parquet, tables
 from dctshield_pipeline.evaluate.findings import Findings
@@ -34,9 +34,7 @@ def begin(run: Run) -> None:
     _record(output, {"run_id": run.id, "finished": False})
 
 
-def write(
-    run: Run, protocol: Protocol, rows: Iterable[Measurement], summaries: Iterable[Summary]
-) -> None:
+def write(run: Run, protocol: Protocol, rows: Iterable[Row], summaries: Iterable[Summary]) -> None:
     """Replace the results, tables and plots, and then the record that vouches for them."""
     from dctshield_pipeline.evaluate import plots
 
@@ -77,7 +75,7 @@ def _record(output: Output, values: dict[str, Any]) -> None:
     output.write(RECORD, f"{text}\n".encode(), "application/json")
 
 
-def _totals(rows: Iterable[Measurement]) -> dict[str, Any]:
+def _totals(rows: Iterable[Row]) -> dict[str, Any]:
     statuses: collections.Counter[str] = collections.Counter()
     failures, skips = Causes(), Causes()
     photos = set()

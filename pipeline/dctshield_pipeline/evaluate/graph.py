@@ -10,11 +10,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from dctshield.evaluation.measurement import MEASURED
 from dctshield.evaluation.protocol import Protocol
+from dctshield.evaluation.rows import MEASURED
 from dctshield.evaluation.summary import Experiment, summarise
 from dctshield_pipeline.evaluate import files
-from dctshield_pipeline.evaluate.worker import Worker
+from dctshield_pipeline.evaluate.evaluator import Evaluator
 from dctshield_transforms import PhotoRow, ReadManifests, Run
 from dctshield_transforms.runtime import RuntimeDoFn, report_planned
 
@@ -71,8 +71,8 @@ class _Evaluate(RuntimeDoFn):
 
     def setup(self) -> None:
         super().setup()
-        self._worker = Worker(self.runtime, self._run, self._protocol)
+        self._evaluator = Evaluator(self.runtime, self._run, self._protocol)
 
     def process(self, photo: Any, _: int) -> Iterator[Any]:
         # In another process Beam rebuilds a row from its schema, without the class's methods.
-        yield from self._worker.rows(PhotoRow(*photo))
+        yield from self._evaluator.rows(PhotoRow(*photo))

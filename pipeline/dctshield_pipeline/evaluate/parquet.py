@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dctshield.evaluation.measurement import FIGURES, Measurement
+from dctshield.evaluation.rows import FIGURES, Row
 from dctshield.evaluation.summary import Summary
 from dctshield_transforms.archive import to_parquet
 
@@ -37,7 +37,7 @@ _RESULTS = [
 ]
 
 
-def results_file(rows: Iterable[Measurement], *, features: bool = False) -> bytes:
+def results_file(rows: Iterable[Row], *, features: bool = False) -> bytes:
     return _file(map(vars, rows), _RESULTS + [("features", pa.binary())] * features)
 
 
@@ -50,10 +50,10 @@ def summary_file(summaries: Iterable[Summary]) -> bytes:
     return _file(records, [*_EXPERIMENT, ("photos", pa.int64()), ("fid", pa.float64()), *_FIGURES])
 
 
-def read_results(data: bytes) -> list[Measurement]:
-    names = {field.name for field in dataclasses.fields(Measurement)}
+def read_results(data: bytes) -> list[Row]:
+    names = {field.name for field in dataclasses.fields(Row)}
     records = pq.ParquetFile(pa.BufferReader(data)).read().to_pylist(maps_as_pydicts="strict")
-    return [Measurement(**{name: record[name] for name in names & {*record}}) for record in records]
+    return [Row(**{name: record[name] for name in names & {*record}}) for record in records]
 
 
 def _file(records: Iterable[dict[str, Any]], columns: list[tuple[str, Any]]) -> bytes:

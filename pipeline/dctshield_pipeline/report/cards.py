@@ -12,8 +12,8 @@ from dctshield.models.families import DEFAULT_RANGE, DEFAULT_VAE
 from dctshield.photos import read_photo
 from dctshield.settings import parse_range
 from dctshield_pipeline.report import pictures
-from dctshield_pipeline.report.options import ReportOptions
 from dctshield_pipeline.report.pictures import Picture, embedded
+from dctshield_pipeline.report.scope import ReportOptions
 from dctshield_transforms import ResultRow
 from dctshield_transforms.archive import Output, read_unchanged
 from dctshield_transforms.storage import StorageError, Store

@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from dctshield import Settings, SettingsError
-from dctshield_pipeline.report import pictures, tables
+from dctshield_pipeline.report import pictures
+from dctshield_pipeline.report.batches import archive_batches, run_batches
 from dctshield_pipeline.report.cards import CardMaker
-from dctshield_pipeline.report.options import ALL, LATEST, ReportOptions
-from dctshield_pipeline.report.summary import Summary
+from dctshield_pipeline.report.overview import Overview
+from dctshield_pipeline.report.scope import ALL, LATEST, ReportOptions
 from dctshield_transforms import locations
 from dctshield_transforms.archive import IMAGES, STATUSES, Output, run_files
 
@@ -51,8 +52,8 @@ def render(
     """The page's HTML."""
     runs = list(itertools.islice(run_files.finished_runs(output), _RECENT_RUNS))
     run = _chosen_run(output, options.run, runs)
-    batches = tables.run_batches(output, run["run_id"]) if run else tables.archive_batches(output)
-    summary = Summary(batches, options.gallery)
+    batches = run_batches(output, run["run_id"]) if run else archive_batches(output)
+    summary = Overview(batches, options.gallery)
     if not run and not summary.statuses:
         raise SettingsError(f"{output.url} holds no results; give the --output of an earlier run")
 

@@ -5,8 +5,8 @@ import samples
 import tiny_models
 from dctshield import Settings
 from dctshield.evaluation.models import Models
-from dctshield.evaluation.options import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
+from dctshield.evaluation.request import EvaluationOptions
 from dctshield.evaluation.scene import Scene
 
 

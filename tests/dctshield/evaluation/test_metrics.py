@@ -5,9 +5,9 @@ from PIL import Image, ImageFilter
 
 import samples
 import tiny_models
-from dctshield.evaluation.measurement import Measurement
 from dctshield.evaluation.metrics import Metrics
 from dctshield.evaluation.models import Models
+from dctshield.evaluation.rows import Row
 from dctshield.evaluation.summary import MIN_FID_PHOTOS, frechet_distance, summarise
 
 
@@ -16,7 +16,7 @@ def comparer(protocol):
     def make(**options):
         metrics = Metrics(Models(protocol(**{"metric": (), "editor": "ip2p", **options}), bytes))
         return lambda *images, prompt="a cat": metrics.compare(
-            Measurement(), *(metrics.look(image, prompt) for image in images)
+            Row(), *(metrics.look(image, prompt) for image in images)
         )
 
     return make
@@ -83,7 +83,7 @@ def test_the_frechet_distance_is_torchmetrics(photos):
 def test_fid_is_refused_on_too_few_photos():
     features = np.random.default_rng(0).normal(size=(MIN_FID_PHOTOS, 3)).astype(np.float32)
     rows = [
-        Measurement(psnr=index, features=np.stack([one, one + 2]).tobytes())
+        Row(psnr=index, features=np.stack([one, one + 2]).tobytes())
         for index, one in enumerate(features)
     ]
     assert summarise(rows).figures == pytest.approx({"psnr": 24.5, "fid": 12})

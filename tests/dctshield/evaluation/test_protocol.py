@@ -1,8 +1,8 @@
 import pytest
 
 from dctshield import Settings, SettingsError
-from dctshield.evaluation.options import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
+from dctshield.evaluation.request import EvaluationOptions
 
 
 def settled(steps=None, **options):

@@ -4,7 +4,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import deployment
 from dctshield import Settings
 from dctshield_pipeline.dataflow.jobs import Jobs
-from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_transforms import Run, RunOptions
 
 

@@ -15,7 +15,7 @@ import deployment
 from dctshield_pipeline import cli, job
 from dctshield_pipeline.dataflow import check, submit
 from dctshield_pipeline.dataflow.jobs import Jobs
-from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
 from dctshield_transforms.archive.faults import RunError

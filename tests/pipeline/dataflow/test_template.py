@@ -16,7 +16,7 @@ from dctshield.options import options_of
 from dctshield.photos import is_marked
 from dctshield_pipeline import arguments
 from dctshield_pipeline.dataflow import submit, template
-from dctshield_pipeline.dataflow.options import DataflowOptions
+from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_transforms import RunOptions
 from deployment import PARAMETERS, REQUEST, launcher_flags
 

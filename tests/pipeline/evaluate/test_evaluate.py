@@ -129,7 +129,7 @@ from dctshield_pipeline.cli import main
 assert main(["evaluate", "--help"]) == 0 and "apache_beam" not in sys.modules
 import apache_beam
 from dctshield import Settings
-from dctshield.evaluation.options import EvaluationOptions
+from dctshield.evaluation.request import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
 from dctshield_pipeline.evaluate import graph
 from dctshield_transforms.archive.run import Run

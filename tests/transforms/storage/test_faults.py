@@ -79,7 +79,7 @@ def failure(action, *args):
 
 
 @pytest.mark.parametrize(
-    ("status", "kind"), [(404, "missing"), (403, "forbidden"), (503, "passing")]
+    ("status", "kind"), [(404, "missing"), (403, "forbidden"), (503, "transient")]
 )
 def test_web_faults_are_sorted_and_hold_no_secret(status, kind):
     with serving(lambda path: (status, b"")) as host:
@@ -90,7 +90,7 @@ def test_web_faults_are_sorted_and_hold_no_secret(status, kind):
         assert "hunter2" not in "".join(traceback.format_exception(error))
 
 
-def test_a_passing_fault_is_retried():
+def test_a_transient_fault_is_retried():
     statuses = [200, 503, 429]
     with serving(lambda path: (statuses.pop(), b"photo")) as host:
         assert Store().read(f"{host}/a.jpg") == b"photo"

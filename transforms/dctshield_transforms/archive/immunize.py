@@ -62,7 +62,8 @@ class Immunize(beam.PTransform):
         worked = (
             plan["work"]
             | "SpreadWork" >> beam.Reshuffle()
-            | "Protect" >> beam.ParDo(_Attempt(photos.pipeline), AsSingleton(begun), sample_sources)
+            | "Protect"
+            >> beam.ParDo(_Publish(photos.pipeline), AsSingleton(begun), sample_sources)
         )
         rows = (
             (plan["settled"], worked)
@@ -84,7 +85,7 @@ def _counted(row: Any, _: Context) -> ResultRow:
     return row
 
 
-class _Attempt(OverlappingDoFn):
+class _Publish(OverlappingDoFn):
     """Fetches, protects and stores in one step, so that storage overlaps the solver."""
 
     _worker: Worker | None = None

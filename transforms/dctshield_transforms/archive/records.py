@@ -9,7 +9,7 @@ from dctshield_transforms.archive import names
 from dctshield_transforms.archive.output import Output, stored_path
 from dctshield_transforms.archive.rows import ResultRow
 
-Part = TypeVar("Part", "Listing", "Source", "Making", "File", "Failure")
+T = TypeVar("T", "Listing", "Source", "Making", "File", "Failure")
 
 
 class Listing(NamedTuple):
@@ -147,7 +147,7 @@ class Record(NamedTuple):
         return self._replace(file=file)
 
 
-def part_of(row: ResultRow, kind: type[Part]) -> Part:
+def part_of(row: ResultRow, kind: type[T]) -> T:
     return kind._make(getattr(row, column) for column in kind._fields)
 
 

@@ -82,7 +82,7 @@ def _walk(source: Input, part: Part) -> Iterator[PhotoRow | None]:
                 yield from itertools.repeat(None, _PART_COST)
                 yield from _walk(source, found)
     except StorageError as error:
-        if error.kind == "passing":
+        if error.kind == "transient":
             raise
         if part.kind != "folder":
             raise InputError(str(error)) from None

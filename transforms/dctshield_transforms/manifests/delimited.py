@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dctshield_transforms.manifests.kinds import has_photo_suffix
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.record import Record, check_columns, photo_column
+from dctshield_transforms.manifests.text_row import TextRow, check_columns, photo_column
 
 _DELIMITERS = ",;\t|"
 # A header of one column shows no delimiter, and then a comma in a row is part of the name.
@@ -53,7 +53,7 @@ def likeliest_header(head: list[Line]) -> Header:
     )
 
 
-def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterator[Record]:
+def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterator[TextRow]:
     """The rows below `header`, without empty ones and repeats of the header."""
     check_columns(header.names, uri_column, f"line {header.first_line}")
     names = _distinct(header.names)
@@ -63,7 +63,7 @@ def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterat
     for number, cells in _rows(body, header):
         place = f"line {number}"
         if isinstance(cells, str):
-            yield Record(place, {}, cells)
+            yield TextRow(place, {}, cells)
             continue
         stripped = [cell.strip() for cell in cells]
         alone = stripped[0] if len(cells) == 1 else ""
@@ -81,7 +81,7 @@ def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterat
                 f"{len(cells)} values for the {len(names)} columns {', '.join(names)}; "
                 f"put quotes around a value that holds {header.dialect['delimiter']!r}"
             )
-        yield Record(place, fields, problem)
+        yield TextRow(place, fields, problem)
 
 
 def _readings(lines: list[Line]) -> list[Header]:

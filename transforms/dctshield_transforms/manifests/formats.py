@@ -20,7 +20,7 @@ from dctshield_transforms.manifests import delimited, inventories, json_rows, ki
 from dctshield_transforms.manifests.databases import export_advice
 from dctshield_transforms.manifests.input import STDIN, URI, Input, InputError
 from dctshield_transforms.manifests.lines import Line, as_text_file, read_lines
-from dctshield_transforms.manifests.record import HEAD_LINES, Record, check_columns
+from dctshield_transforms.manifests.text_row import HEAD_LINES, TextRow, check_columns
 from dctshield_transforms.manifests.workbook import read_sheet
 
 Format = Literal["parquet", "workbook", "text", "photo"]
@@ -64,7 +64,7 @@ def format_of(file: BinaryIO, uri: str) -> Format:
     return "photo"
 
 
-def read_records(file: BinaryIO, uri: str, source: Input, found: Format) -> Iterator[Record]:
+def read_records(file: BinaryIO, uri: str, source: Input, found: Format) -> Iterator[TextRow]:
     """The records of a workbook or of any text."""
     if found == "workbook":
         yield from _from_lines(read_sheet(file, source.uri_column), uri, source.uri_column)
@@ -78,7 +78,7 @@ def read_records(file: BinaryIO, uri: str, source: Input, found: Format) -> Iter
             yield from _from_lines(read_lines(text), uri, source.uri_column)
 
 
-def _from_lines(every: Iterator[Line], uri: str, uri_column: str) -> Iterator[Record]:
+def _from_lines(every: Iterator[Line], uri: str, uri_column: str) -> Iterator[TextRow]:
     rest = itertools.dropwhile(lambda line: not line[1].strip(), every)
     head = list(itertools.islice(rest, HEAD_LINES))
     if not head:

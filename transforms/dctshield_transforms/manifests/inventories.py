@@ -9,7 +9,7 @@ from urllib.parse import unquote_plus
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import delimited
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.record import KEY_COLUMNS, Record, column_key, photo_column
+from dctshield_transforms.manifests.text_row import KEY_COLUMNS, TextRow, column_key, photo_column
 
 _BUCKET = r"[a-z0-9][-_.a-z0-9]+[a-z0-9]"
 _S3_ROW = re.compile(rf'"({_BUCKET})"(,"[^"]*")+\s*')
@@ -17,7 +17,7 @@ _S3_FILE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.csv(\.gz)?")
 _S3_FOLDER = re.compile(r"/([^/]+)/[^/]+/data/[^/]+\Z")
 
 
-def located(record: Record, uri_column: str) -> Record:
+def located(record: TextRow, uri_column: str) -> TextRow:
     """An inventory's record with its object's URL in `uri_column`. Any other, as it is."""
     names = {column_key(name): name for name in record.fields}
     if "bucket" not in names or (column := photo_column(names, uri_column)) not in KEY_COLUMNS:
@@ -47,7 +47,7 @@ def is_s3_csv(head: list[Line], uri: str) -> bool:
     )
 
 
-def read_s3_csv(lines: Iterable[Line], first: str) -> Iterator[Record]:
+def read_s3_csv(lines: Iterable[Line], first: str) -> Iterator[TextRow]:
     """S3 encodes the keys. With all versions, three columns about the version follow them."""
     cells = first.strip()[1:-1].split('","')
     names = ["bucket", "key"]

@@ -9,18 +9,18 @@ from typing import Any, TextIO
 
 from dctshield_transforms.manifests.input import InputError
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.record import HEAD_LINES, Record, check_columns, photo_column
+from dctshield_transforms.manifests.text_row import HEAD_LINES, TextRow, check_columns, photo_column
 
 #: An array is held in memory whole.
 MAX_ARRAY_CHARS = 2**26
 
 
-def read_json_lines(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
+def read_json_lines(lines: Iterable[Line], uri_column: str) -> Iterator[TextRow]:
     """One object a line."""
     return _checked((_line(number, line) for number, line in lines if line.strip()), uri_column)
 
 
-def read_array(file: TextIO, uri_column: str) -> Iterator[Record]:
+def read_array(file: TextIO, uri_column: str) -> Iterator[TextRow]:
     """One array of objects, or of locations."""
     text = file.read(MAX_ARRAY_CHARS + 1).removeprefix("\ufeff")
     if len(text) > MAX_ARRAY_CHARS:
@@ -39,7 +39,7 @@ def read_array(file: TextIO, uri_column: str) -> Iterator[Record]:
     return _checked(records, uri_column)
 
 
-def _checked(records: Iterator[Record], uri_column: str) -> Iterator[Record]:
+def _checked(records: Iterator[TextRow], uri_column: str) -> Iterator[TextRow]:
     head = list(itertools.islice(records, HEAD_LINES))
     names = dict.fromkeys(name for record in head for name in record.fields)
     if head and not names:
@@ -53,24 +53,24 @@ def _checked(records: Iterator[Record], uri_column: str) -> Iterator[Record]:
     yield from records
 
 
-def _line(number: int, line: str) -> Record:
+def _line(number: int, line: str) -> TextRow:
     try:
         return _record(f"line {number}", _spelt(line), json.loads(line))
     except (ValueError, RecursionError) as error:
-        return Record(f"line {number}", {}, f"not valid JSON ({getattr(error, 'msg', error)})")
+        return TextRow(f"line {number}", {}, f"not valid JSON ({getattr(error, 'msg', error)})")
 
 
 def _spelt(text: str) -> Any:
     return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
 
 
-def _record(place: str, spelt: Any, typed: Any) -> Record:
+def _record(place: str, spelt: Any, typed: Any) -> TextRow:
     """From one value as `_spelt` reads it, and as `json.loads` does. Nulls are left out."""
     if not isinstance(spelt, dict):
-        return Record(place, {}, "not a JSON object")
+        return TextRow(place, {}, "not a JSON object")
     fields = {
         name: value if isinstance(value, str) else json.dumps(typed[name], ensure_ascii=False)
         for name, value in spelt.items()
         if value is not None
     }
-    return Record(place, fields)
+    return TextRow(place, fields)

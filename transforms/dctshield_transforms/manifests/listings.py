@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dctshield_transforms.manifests.input import InputError
 from dctshield_transforms.manifests.kinds import has_photo_suffix
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.record import Record
+from dctshield_transforms.manifests.text_row import TextRow
 
 _SIZE = r"[\d.]+ ?[A-Za-z]{0,5}"
 _LINE = re.compile(rf"\s*(?:({_SIZE})\s+\d{{4}}-\d\d-\d\dT[\d:]+Z\s+)?((?:gs|s3)://.*)")
@@ -28,7 +28,7 @@ def is_listing(head: list[Line]) -> bool:
     return bool(found[0]) and any(m and (m[1] or m[2].endswith(("/", "/:"))) for m in found)
 
 
-def read_listing(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
+def read_listing(lines: Iterable[Line], uri_column: str) -> Iterator[TextRow]:
     """A record for each object. A folder whose objects are not in the listing is a failed one."""
     entries = (
         (number, _LINE.match(line.rstrip()), line)
@@ -42,14 +42,14 @@ def read_listing(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
         if url.endswith("/:"):
             heading = url[:-1]
         elif not (found and url.endswith("/")):
-            yield Record(place, {uri_column: url}, listed=bool(found))
+            yield TextRow(place, {uri_column: url}, listed=bool(found))
         elif not (found[1] or url == heading or below.startswith(url)):
-            yield Record(place, {uri_column: url}, f"{url} is a folder; list it with -r")
+            yield TextRow(place, {uri_column: url}, f"{url} is a folder; list it with -r")
 
 
-def read_list(lines: Iterable[Line], uri_column: str) -> Iterator[Record]:
+def read_list(lines: Iterable[Line], uri_column: str) -> Iterator[TextRow]:
     """Every line but empty ones and comments. `#1.jpg` is a name, not a comment."""
     for number, line in lines:
         text = line.strip()
         if text and not (text.startswith("#") and not has_photo_suffix(text)):
-            yield Record(f"line {number}", {uri_column: text})
+            yield TextRow(f"line {number}", {uri_column: text})

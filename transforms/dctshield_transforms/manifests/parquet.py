@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dctshield_transforms.manifests.cells import as_text
-from dctshield_transforms.manifests.record import Record, check_columns
+from dctshield_transforms.manifests.text_row import TextRow, check_columns
 
 _BATCH_ROWS = 1024
 
@@ -19,7 +19,7 @@ def count_row_groups(file: BinaryIO, uri_column: str) -> int:
     return _open(file, uri_column).num_row_groups
 
 
-def read_row_group(file: BinaryIO, uri_column: str, group: int) -> Iterator[tuple[int, Record]]:
+def read_row_group(file: BinaryIO, uri_column: str, group: int) -> Iterator[tuple[int, TextRow]]:
     """A group's records, each with its number in the whole file. Nulls are left out."""
     table = _open(file, uri_column)
     number = sum(table.metadata.row_group(earlier).num_rows for earlier in range(group))
@@ -28,7 +28,7 @@ def read_row_group(file: BinaryIO, uri_column: str, group: int) -> Iterator[tupl
         for values in zip(*map(_as_text, batch.columns), strict=True):
             number += 1
             fields = {n: v for n, v in zip(names, values, strict=True) if v is not None}
-            yield number, Record(f"row {number}", fields)
+            yield number, TextRow(f"row {number}", fields)
 
 
 def _open(file: BinaryIO, uri_column: str) -> pq.ParquetFile:

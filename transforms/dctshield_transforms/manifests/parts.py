@@ -36,7 +36,7 @@ WHOLE = Part("input")
 def read_part(source: Input, part: Part, *, to_the_end: bool) -> Iterator[PhotoRow | Part]:
     """The rows of `part`, and the parts that it splits into unless `to_the_end` is set.
 
-    A manifest or folder that cannot be read gives one failed row. A fault that may pass is raised,
+    A manifest or folder that cannot be read gives one failed row. A transient fault is raised,
     so that the runner tries again.
     """
     try:
@@ -46,7 +46,7 @@ def read_part(source: Input, part: Part, *, to_the_end: bool) -> Iterator[PhotoR
             elif found is not None:
                 yield found
     except (InputError, StorageError) as error:
-        if part.kind == "input" or getattr(error, "kind", None) == "passing":
+        if part.kind == "input" or getattr(error, "kind", None) == "transient":
             raise
         if isinstance(error, StorageError) and part.kind == "folder":
             yield Scan(source, part.root).unlisted(part.uri, error)
@@ -76,7 +76,7 @@ def find_input(source: Input, location: str) -> Entry | None:
     except StorageError as error:
         if error.kind == "missing" and globs.may_be_pattern(location):
             return None
-        if error.kind == "passing":
+        if error.kind == "transient":
             raise
         raise InputError(str(error)) from None
     return entry._replace(uri=locations.as_folder(entry.uri)) if entry.is_folder else entry

@@ -11,10 +11,10 @@ from dctshield_transforms.manifests import inventories, kinds
 from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.input import Input
 from dctshield_transforms.manifests.lines import ENCODING_ADVICE, UNDECODED
-from dctshield_transforms.manifests.record import OPTIONAL_COLUMNS, Record, column_key
 from dctshield_transforms.manifests.row import PhotoRow
 from dctshield_transforms.manifests.scan import skipped
 from dctshield_transforms.manifests.spellings import as_stored, from_file_url
+from dctshield_transforms.manifests.text_row import OPTIONAL_COLUMNS, TextRow, column_key
 
 #: Each column that holds a location, and the fields for its public and its whole form.
 _LOCATIONS = (("uri", "source_uri", "signed_source"), ("mask_uri", "mask_uri", "signed_mask"))
@@ -31,7 +31,7 @@ class RowMaker:
         self._roles = {column_key(name): name for name in OPTIONAL_COLUMNS}
         self._roles[column_key(source.uri_column)] = "uri"
 
-    def __call__(self, number: int, record: Record) -> PhotoRow:
+    def __call__(self, number: int, record: TextRow) -> PhotoRow:
         record = inventories.located(record, self._source.uri_column)
         row = self._row(number, record)
         if row.status or not record.listed:
@@ -42,7 +42,7 @@ class RowMaker:
         row = row._replace(scanned=True)
         return skipped(row, kind) if kind else row
 
-    def _row(self, number: int, record: Record) -> PhotoRow:
+    def _row(self, number: int, record: TextRow) -> PhotoRow:
         special: dict[str, str] = {}
         extra = {}
         problem = record.problem

@@ -14,7 +14,7 @@ from dctshield_transforms.manifests import delimited
 from dctshield_transforms.manifests.cells import as_text
 from dctshield_transforms.manifests.input import InputError
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.record import HEAD_LINES
+from dctshield_transforms.manifests.text_row import HEAD_LINES
 
 
 def read_sheet(file: BinaryIO, uri_column: str) -> Iterator[Line]:

@@ -37,7 +37,7 @@ class StorageError(ErrorOfKind):
     |---|---|
     | `missing` | No such file, folder or bucket |
     | `forbidden` | No permission, or no credentials |
-    | `passing` | A time-out or a server's fault that outlasted the retries |
+    | `transient` | A time-out or a server's fault that outlasted the retries |
     | `disk_full` | No space or quota left |
     | `too_large` | Past the caller's byte limit |
     | `bad_location` | Not a file, or a name that the store cannot hold |
@@ -58,22 +58,22 @@ def is_damaged_upload(error: BaseException) -> bool:
 def kind_of(error: BaseException) -> str:
     """Sort an exception of the operating system, gcsfs, s3fs or aiohttp."""
     if is_damaged_upload(error):
-        return "passing"
+        return "transient"
     cause = error.__cause__
     for candidate in (error, cause):
         status = getattr(candidate, "status", None) or getattr(candidate, "code", None)
         if isinstance(status, int) and status >= 400:
-            return _BY_STATUS.get(status, "passing")
+            return _BY_STATUS.get(status, "transient")
     if isinstance(error, FileNotFoundError):
         # fsspec's web client reports any failure, a refused connection too, as a missing file.
         unreachable = isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError)
-        return "passing" if unreachable else "missing"
+        return "transient" if unreachable else "missing"
     if isinstance(error, PermissionError) or type(error).__name__ in _NO_CREDENTIALS:
         return "forbidden"
     if isinstance(error, OSError):
         if str(error).startswith("Forbidden"):  # gcsfs
             return "forbidden"
-        return _BY_ERRNO.get(error.errno or 0, "passing")
+        return _BY_ERRNO.get(error.errno or 0, "transient")
     if isinstance(error, ValueError) or type(error).__name__ == "ParamValidationError":
         return "bad_location"
-    return "unsupported" if isinstance(error, TypeError | NotImplementedError) else "passing"
+    return "unsupported" if isinstance(error, TypeError | NotImplementedError) else "transient"

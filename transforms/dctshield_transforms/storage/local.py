@@ -118,8 +118,8 @@ def _steps(path: str, top: str) -> Iterator[str]:
 def _is_alias(path: str) -> bool:
     """Whether `path` opens what is stored as `a.JPG` for `a.jpg`, as on a Mac's disk it would."""
     folder, name = os.path.split(path)
-    twin = os.path.join(folder, name.swapcase())
-    if twin == path or not (os.path.exists(twin) and os.path.exists(path)):
+    swapped = os.path.join(folder, name.swapcase())
+    if swapped == path or not (os.path.exists(swapped) and os.path.exists(path)):
         return False
     stored = {unicodedata.normalize("NFC", other) for other in os.listdir(folder)}
     return unicodedata.normalize("NFC", name) not in stored

@@ -168,7 +168,7 @@ class Store:
                     return action(backend, uri)
                 except Exception as error:
                     retried = backend.retries_itself and not is_damaged_upload(error)
-                    if retried or not pauses or kind_of(error) != "passing":
+                    if retried or not pauses or kind_of(error) != "transient":
                         raise
                     if is_stall(error):
                         _log.warning("%s has stalled; trying again.", locations.public(uri))

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 from dctshield import SettingsError
-from dctshield_pipeline.report import pictures, tables
+from dctshield_pipeline.report import batches, pictures
 from dctshield_pipeline.report.histogram import Histogram
-from dctshield_pipeline.report.options import ReportOptions
+from dctshield_pipeline.report.overview import Overview
 from dctshield_pipeline.report.page import render, write_report
-from dctshield_pipeline.report.summary import Summary
+from dctshield_pipeline.report.scope import ReportOptions
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.archive.rows import ResultRow, to_parquet
 from dctshield_transforms.storage import Store
@@ -35,7 +35,7 @@ def test_the_gallery_holds_the_extremes_and_the_middle(tmp_path):
     rows = [photo(f"p{n}", 0.5 + n / 1000, 30 + n / 10) for n in range(101)]
     rows += [photo("both", 0.99, 20), photo("both", 0.99, 20, reason="duplicate")]
     rows += [photo("same", 0.1, float("inf")), photo("unmeasured", 0.5, None)]
-    summary = Summary(tables.archive_batches(stored(tmp_path, rows)), gallery=2)
+    summary = Overview(batches.archive_batches(stored(tmp_path, rows)), gallery=2)
     found = {group: [row.source_uri for row in rows] for group, rows in summary.gallery().items()}
     assert found["weakest"] == ["both", "p100"]
     assert found["noisiest"] == ["p0", "p1"]
@@ -49,7 +49,7 @@ def test_the_noisiest_are_those_whose_noise_shows_most(tmp_path):
     output = stored(tmp_path, [*rows, photo("weakest", 0.8, 35, visibility=2.0)])
     earlier = pq.read_table(pa.BufferReader(to_parquet([photo("old", 0.5, 20)])))
     pq.write_table(earlier.drop_columns("visibility"), tmp_path / "current/03-a.parquet")
-    summary = Summary(tables.archive_batches(output), gallery=1)
+    summary = Overview(batches.archive_batches(output), gallery=1)
     assert summary.ratio.total == 4
     assert [row.source_uri for row in summary.gallery()["noisiest"]] == ["sky"]
     assert "visibility <b>3.00</b>" in render(output, ReportOptions(vae_window=0))

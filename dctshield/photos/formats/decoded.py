@@ -19,7 +19,7 @@ _STRIP_PIXELS = 2**19
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class Decoded:
     #: Width and height of the samples.
     size: tuple[int, int]
     #: Some rows, as (rows, width, channels): grey or RGB, then straight alpha if there is any.
@@ -33,7 +33,7 @@ class Source:
     parts: Parts | None = None
 
     @classmethod
-    def of_parts(cls, parts: Parts, size: tuple[int, int], rows: Rows) -> Source:
+    def of_parts(cls, parts: Parts, size: tuple[int, int], rows: Rows) -> Decoded:
         tags: dict[str, Any] = {"colour": parts.colour, "metadata": parts.metadata, "parts": parts}
         return cls(size=size, rows=rows, orientation=parts.metadata.orientation, **tags)
 

@@ -18,7 +18,7 @@ OPTIONAL_COLUMNS = ("mask_uri", "preset", "output_name")
 KEY_COLUMNS = {"key": "s3", "name": "gs"}
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     """One row, as text, before its values are checked."""
 
     #: Where a person finds it: `line 7` or `row 7`.

@@ -9,8 +9,8 @@ from importlib import metadata
 from typing import TYPE_CHECKING
 
 from dctshield import PhotoError, WorkerError
-from dctshield.evaluation.measurement import FAILED, Measurement
 from dctshield.evaluation.protocol import Protocol
+from dctshield.evaluation.rows import FAILED, Row
 from dctshield.photos import is_marked
 from dctshield_pipeline.evaluate import parquet
 from dctshield_transforms import PhotoRow, Run, locations
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 FINISHED = "finished"
 
 
-class Worker:
+class Evaluator:
     """Loads the models at its process's first photo. The process takes photos in turn."""
 
     def __init__(self, runtime: Runtime, run: Run, protocol: Protocol) -> None:
@@ -35,10 +35,10 @@ class Worker:
         self._bench: Model[Bench] = runtime.once((Model, run.id), Model)
         self._reporter = runtime.once((Reporter, run.id), lambda: Reporter(run.progress_folder))
 
-    def rows(self, photo: PhotoRow) -> list[Measurement]:
+    def rows(self, photo: PhotoRow) -> list[Row]:
         """At least one row. Raises only for a fault that would hit every photo."""
         status = photo.status or FAILED
-        rows = [Measurement(status=status, error_kind=photo.error_kind, error=photo.error)]
+        rows = [Row(status=status, error_kind=photo.error_kind, error=photo.error)]
         if not photo.status:
             self._reporter.started()
             try:
@@ -59,14 +59,14 @@ class Worker:
             for row in rows
         ]
 
-    def _attempt(self, photo: PhotoRow) -> list[Measurement]:
+    def _attempt(self, photo: PhotoRow) -> list[Row]:
         try:
             return self._evaluate(photo)
         except PhotoError as error:
             status = status_of(error, photo.source_uri, photo.scanned)
-            return [Measurement(status=status, error_kind=error.kind, error=error.message)]
+            return [Row(status=status, error_kind=error.kind, error=error.message)]
 
-    def _evaluate(self, photo: PhotoRow) -> list[Measurement]:
+    def _evaluate(self, photo: PhotoRow) -> list[Row]:
         data = self._fetch(photo.source_location)
         mask = self._fetch(photo.mask_location, mask=True) if photo.mask_location else None
         if is_marked(data):

@@ -13,7 +13,7 @@ FIGURES = ("psnr", "ssim", "vifp", "lpips", "dino", "clip", "clip_clean", "laten
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Measurement:
+class Row:
     """A protected photo against the clean one or, with an `editor`, the edits of the two.
 
     A row that failed or was skipped names as much of its experiment as was settled by then.

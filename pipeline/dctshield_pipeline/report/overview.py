@@ -29,7 +29,7 @@ class Cause:
     examples: list[ResultRow] = dataclasses.field(default_factory=list)
 
 
-class Summary:
+class Overview:
     """Totals, causes, distributions, and `gallery` photos for each of the gallery's groups."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch], gallery: int) -> None:
