@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import random
 from collections.abc import Mapping
@@ -16,14 +15,13 @@ from torch import Tensor
 from dctshield import devices
 from dctshield.checks import fidelity
 from dctshield.checks.control import with_noise
-from dctshield.checks.latent_ratio import Checker, Pixels, latent_norm
+from dctshield.checks.latent_ratio import Checker
 from dctshield.checks.visibility import visibility
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import pixels_of
 from dctshield.jpeg.writer import write_jpeg
-from dctshield.models.encoder import Encoder
 from dctshield.photos import Photo, with_mark, with_metadata
-from dctshield.pixels import as_image, as_pixels
+from dctshield.pixels import Pixels, as_image, as_pixels
 from dctshield.presets import Recipe
 from dctshield.result import Protected
 from dctshield.settings import Settings
@@ -62,15 +60,10 @@ def checkers_of(
     photo: Photo, settings: Settings, solver: Solver, kind: str | None = None
 ) -> dict[str, Checker]:
     """By encoder, what measures files made from `photo`: in the preset's views, or a `kind`."""
-
-    def norm(encoder: Encoder, pixels: Pixels, mask: Pixels | None) -> tuple[float, int]:
-        return solver.call(lambda: latent_norm(pixels, mask, encoder, solver.device, solver.tile))
-
     checkers = {}
     for family, objective in zip(settings.families, solver.objectives, strict=True):
         views = Views(kind or settings.recipe.views, photo.size, family.edit_range)
-        measure = functools.partial(norm, objective.encoder)
-        checkers[family.name] = Checker(photo.pixels, photo.subject, views, measure)
+        checkers[family.name] = Checker(photo, views, objective.encoder, solver)
     return checkers
 
 
@@ -78,10 +71,9 @@ def ratios_of(
     checkers: Mapping[str, Checker], output: Pixels, control: Pixels
 ) -> tuple[dict[str, float], dict[str, float]]:
     """By encoder, the worst ratio of `output`, and that of `control` in the same view."""
-    ratios, controls, noisy = {}, {}, as_image(control)
+    ratios, controls = {}, {}
     for name, checker in checkers.items():
-        ratios[name], view = checker.worst(output)
-        controls[name] = checker.ratio(noisy, view)
+        ratios[name], controls[name] = checker.ratios(output, control)
     return ratios, controls
 
 

@@ -52,7 +52,7 @@ class Shield:
         from dctshield.protection import checkers_of, reopened
 
         checkers = checkers_of(photo, self.settings.with_preset(preset), self.solver)
-        return max(checker.worst(reopened(data, photo))[0] for checker in checkers.values())
+        return max(checker.ratios(reopened(data, photo))[0] for checker in checkers.values())
 
     def protect(
         self,

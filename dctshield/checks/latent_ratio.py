@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -13,67 +15,79 @@ from PIL import Image
 from torch import Tensor
 
 from dctshield.errors import PhotoError
-from dctshield.pixels import as_image, as_pixels
+from dctshield.photos import Photo
+from dctshield.pixels import Pixels, as_image, as_pixels
 from dctshield.solver.objectives import energy
 from dctshield.tensors import to_tensor
 from dctshield.views.draw import Views
 from dctshield.views.view import View
 
-Pixels = NDArray[np.uint8]
-#: Gives the latent's norm for pixels inside a mask, and the side of the tiles that it used.
-Norm = Callable[[Pixels, Pixels | None], tuple[float, int]]
+T = TypeVar("T")
+
+
+class Device(Protocol):
+    """Where encoders run. A `Solver` is one."""
+
+    device: torch.device
+
+    @property
+    def tile(self) -> int: ...
+
+    def call(self, function: Callable[[], T]) -> T: ...
 
 
 class Checker:
-    """Judges files made from one source (H, W, C) under one encoder, inside a subject (H, W)."""
+    """Judges files made from one photo under one encoder, inside the photo's subject."""
 
     def __init__(
-        self, source: Pixels, subject: NDArray[np.bool_] | None, views: Views, norm: Norm
+        self, photo: Photo, views: Views, encoder: Callable[[Tensor], Tensor], on: Device
     ) -> None:
-        self._source, self._norm = source, norm
-        self._masks = _masks(views, subject)
-        self._before: dict[View, tuple[float, int]] = {}
+        self._encoder, self._on = encoder, on
+        self._masks = _masks(views, photo.subject)
         if not self._masks:
             raise PhotoError("mask_empty", "the subject vanishes when an editor shrinks the photo")
+        self._source = functools.cache(functools.partial(_seen, photo.pixels))
+        #: The source's norm by view and tile, since norms compare only between equal tiles.
+        self._before: dict[tuple[View, int], float] = {}
 
-    def worst(self, output: Pixels) -> tuple[float, View]:
-        """A file's highest ratio, and the check view that gives it."""
-        image = as_image(output)
-        return max(((self.ratio(image, view), view) for view in self._masks), key=itemgetter(0))
+    def ratios(self, output: Pixels, *others: Pixels) -> list[float]:
+        """The highest ‖E(output)‖ / ‖E(source)‖ of the check views, and `others`' in that view."""
+        if len(self._masks) == 1:
+            return self._in_view(next(iter(self._masks)), output, *others)
+        found = ((self._in_view(view, output), view) for view in self._masks)
+        worst, view = max(found, key=itemgetter(0))
+        return worst + self._in_view(view, *others)
 
-    def ratio(self, image: Image.Image, view: View) -> float:
-        """‖E(image)‖ / ‖E(source)‖ in one of the check views."""
+    def _in_view(self, view: View, *files: Pixels) -> list[float]:
+        source, seen = self._source(view), [_seen(file, view) for file in files]
 
-        def measured(image: Image.Image) -> tuple[float, int]:
-            return self._norm(as_pixels(view.apply(image)), self._masks[view])
+        def measured() -> list[float]:
+            key = view, self._on.tile
+            norms = self._norms(seen + [source] * (key not in self._before), self._masks[view])
+            if key not in self._before:
+                self._before[key] = norms.pop()
+            if not (all(map(math.isfinite, norms)) and 0 < self._before[key] < math.inf):
+                raise PhotoError("non_finite", "the encoder gave a latent that is not finite")
+            return [norm / self._before[key] for norm in norms]
 
-        after, tile = measured(image)
-        # Norms compare only between equal tiles, which shrink when memory runs short.
-        while view not in self._before or self._before[view][1] != tile:
-            self._before[view] = measured(as_image(self._source))
-            if self._before[view][1] != tile:
-                after, tile = measured(image)
-        before = self._before[view][0]
-        if not (math.isfinite(after) and 0 < before < math.inf):
-            raise PhotoError("non_finite", "the encoder gave a latent that is not finite")
-        return after / before
+        return self._on.call(measured) if files else []
+
+    def _norms(self, images: Sequence[Pixels], mask: Pixels | None) -> list[float]:
+        """For images of one shape. Small ones share a pass, and a large one goes in tiles."""
+        device, side = self._on.device, self._on.tile
+        totals = torch.zeros(len(images), device=device)
+        for tile in View.own((images[0].shape[1], images[0].shape[0])).tiles(side):
+            part = np.s_[tile.down.first : tile.down.last, tile.across.first : tile.across.last]
+            if mask is None or mask[part].any():
+                weights = None if mask is None else to_tensor(mask[part], device)[0] / 255
+                batch = torch.stack([to_tensor(image[part], device) for image in images])
+                latents = torch.cat([*map(self._encoder, batch.split(side**2 // tile.area or 1))])
+                totals += torch.stack([energy(latent, weights) for latent in latents])
+        return totals.sqrt().tolist()
 
 
-def latent_norm(
-    pixels: Pixels,
-    mask: Pixels | None,
-    encoder: Callable[[Tensor], Tensor],
-    device: torch.device,
-    tile: int,
-) -> tuple[float, int]:
-    """A `Norm`, for an encoder that takes at most `tile` squared pixels at a time."""
-    total = torch.zeros((), device=device)
-    for piece in View.own((pixels.shape[1], pixels.shape[0])).tiles(tile):
-        part = np.s_[piece.down.first : piece.down.last, piece.across.first : piece.across.last]
-        if mask is None or mask[part].any():
-            weights = None if mask is None else to_tensor(mask[part], device)[0] / 255
-            total += energy(encoder(to_tensor(pixels[part], device)[None])[0], weights)
-    return float(total.sqrt()), tile
+def _seen(pixels: Pixels, view: View) -> Pixels:
+    return as_pixels(view.apply(as_image(pixels)))
 
 
 def _masks(views: Views, subject: NDArray[np.bool_] | None) -> dict[View, Pixels | None]:

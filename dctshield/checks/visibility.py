@@ -9,6 +9,7 @@ high power, so that no spot is noisy on behalf of the rest.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -136,13 +137,18 @@ def _prices(picture: Tensor, calm: Tensor, weights: Sequence[float], channels: i
     """One band's quadratic forms."""
     basis = codec.colour_matrices(CPU)[1][:, :channels]
     *factors, plain = (w / _UNIT * calm**power for w, power in zip(weights, _MASKING, strict=True))
-    # Each channel's response is 1 to the change of one grey level that it sees best on mid-grey.
-    on_grey = _responses(torch.full((3, 1, 1), 128.0), torch.eye(3)).norm(dim=1) * math.sqrt(3)
     prices = (basis.T @ basis / 3)[..., None, None] * plain.square()
-    for response, unit, factor in zip(_responses(picture, basis), on_grey, factors, strict=True):
-        weighted = response * (factor / unit)
-        prices.addcmul_(weighted[:, None], weighted)
+    weighted = _responses(picture, basis).mul_(torch.stack(factors) / _on_grey())
+    for response in weighted:
+        prices.addcmul_(response[:, None], response)
     return prices
+
+
+@functools.cache
+def _on_grey() -> Tensor:
+    """(3, 1, 1, 1): each channel's response to the grey level that it sees best on mid-grey."""
+    responses = _responses(torch.full((3, 1, 1), 128.0), torch.eye(3))
+    return responses.norm(dim=1, keepdim=True) * math.sqrt(3)
 
 
 def _responses(picture: Tensor, basis: Tensor) -> Tensor:

@@ -92,9 +92,11 @@ def winograd(model: nn.Module) -> Form:
 
 
 def _leaner(form: Form, model: nn.Module) -> Form:
+    widths = [layer.num_channels for layer in model.modules() if isinstance(layer, nn.GroupNorm)]
+    if widths and max(widths) < 64:  # So narrow an encoder would lose time, and save nothing.
+        return form
     make_lean(model)
-    fused = any(isinstance(layer, nn.GroupNorm) for layer in model.modules())
-    return dataclasses.replace(form, held_values=10) if fused else form
+    return dataclasses.replace(form, held_values=10) if widths else form
 
 
 def _probe(count: int, device: torch.device) -> Tensor:

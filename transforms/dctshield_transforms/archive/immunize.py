@@ -62,8 +62,7 @@ class Immunize(beam.PTransform):
         worked = (
             plan["work"]
             | "SpreadWork" >> beam.Reshuffle()
-            | "Protect"
-            >> beam.ParDo(_Publish(photos.pipeline), AsSingleton(begun), sample_sources)
+            | "Protect" >> beam.ParDo(_Publish(photos.pipeline), AsSingleton(begun), sample_sources)
         )
         rows = (
             (plan["settled"], worked)
