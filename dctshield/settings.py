@@ -209,7 +209,9 @@ class Settings:
 
     def with_preset(self, preset: str | None) -> Settings:
         """These settings under a manifest row's preset; an empty one changes nothing."""
-        return dataclasses.replace(self, preset=preset) if preset else self
+        if not preset or preset == self.preset:
+            return self
+        return dataclasses.replace(self, preset=preset)
 
     def _asked(self) -> dict[str, Any]:
         """The fields that decide the output and are not at their defaults."""

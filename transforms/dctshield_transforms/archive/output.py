@@ -132,7 +132,9 @@ class Output:
         return values
 
     def write_json(self, path: str, values: dict[str, Any]) -> None:
-        text = json.dumps({**values, "schema_version": SCHEMA_VERSION}, indent=1)
+        # Only the files that people read are laid out, since that is far slower.
+        indent = None if path.startswith(("state/", "pictures/")) else 1
+        text = json.dumps({**values, "schema_version": SCHEMA_VERSION}, indent=indent)
         self.write(path, f"{text}\n".encode(), "application/json")
 
     def damaged(self, path: str) -> RunError:

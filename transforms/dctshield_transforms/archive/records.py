@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -148,7 +149,7 @@ class Record(NamedTuple):
 
 
 def part_of(row: ResultRow, kind: type[T]) -> T:
-    return kind._make(getattr(row, column) for column in kind._fields)
+    return kind._make(operator.attrgetter(*kind._fields)(row))
 
 
 def row_of(*parts: Listing | Source | Making | File | Failure | None) -> ResultRow:

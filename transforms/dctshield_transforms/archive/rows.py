@@ -128,5 +128,9 @@ def to_parquet(rows: Iterable[Sequence[Any]], schema: pa.Schema = SCHEMA) -> byt
 
 
 def from_parquet(data: bytes) -> Iterator[ResultRow]:
+    """The rows of a table from any release up to this one."""
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(_BATCH_ROWS):
-        yield from map(from_stored, batch.to_pylist(maps_as_pydicts="strict"))
+        stored = batch.to_pydict(maps_as_pydicts="strict")
+        check_version(max(stored["schema_version"]))
+        columns = (stored.get(c, [d] * len(batch)) for c, d in ResultRow._field_defaults.items())
+        yield from map(ResultRow._make, zip(*columns, strict=True))

@@ -69,12 +69,9 @@ class Plan(beam.PTransform):
             | "Draw" >> beam.combiners.Top.Smallest(SAMPLE_SOURCES)
             | "CheckSources" >> beam.Map(_reachable)
         )
-        stored = (
-            context
-            | "Parts" >> beam.FlatMap(_parts)
-            | "SpreadParts" >> beam.Reshuffle()
-            | "ReadOutput" >> beam.FlatMap(_read_part, known).with_outputs("facts", main="found")
-        )
+        parts = context | "Parts" >> beam.FlatMap(_parts) | "SpreadParts" >> beam.Reshuffle()
+        read = beam.FlatMap(_read_part, known).with_outputs("facts", main="found")
+        stored = parts | "ReadOutput" >> read
         tags = ("by_source", "new", "work", "facts")
         by_name = (
             (named | "Key" >> beam.FlatMap(_keyed, known), stored.found)
@@ -89,7 +86,7 @@ class Plan(beam.PTransform):
             >> beam.FlatMap(_by_source, known).with_outputs(*tags, main="settled")
         )
         unknown = (by_name.new, by_source.new) | "New" >> beam.Flatten()
-        new = (unknown, stored.found) | "FindMoved" >> _FindMoved()
+        new = (unknown, parts, context) | "FindMoved" >> _FindMoved()
         facts = (
             (
                 *(outputs.facts for outputs in (stored, by_name, by_source)),
@@ -158,14 +155,18 @@ def _parts(context: Any) -> Iterator[tuple[str, Any]]:
             ) from None
 
 
+def _records(shard: str, context: Context) -> Iterator[Record]:
+    finder = schema_1.SettingsFinder(context.output, context.run.settings)
+    return map(finder.completed, Ledger(context.output).read(shard).values())
+
+
 def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Any]:
     kind, what = part
     output = context.output
     if kind == "shard":
-        finder = schema_1.SettingsFinder(output, context.run.settings)
-        for name, record in Ledger(output).read(what).items():
-            yield name, ("record", finder.completed(record))
-            if (mirrored := context.name_of(record.source.source_uri)) != name:
+        for record in _records(what, context):
+            yield record.name, ("record", record)
+            if (mirrored := context.name_of(record.source.source_uri)) != record.name:
                 yield mirrored, ("elsewhere", None)
             yield from (TaggedOutput("facts", f) for f in guard.facts_of_record(record, context))
         return
@@ -221,12 +222,12 @@ class _FindMoved(beam.PTransform):
     """Offers each new source the known photos of its file name and size, for a worker to check."""
 
     def expand(self, inputs: Any) -> beam.PCollection:
-        new, stored = inputs
+        new, parts, context = inputs
         count = AsSingleton(new | "Count" >> beam.combiners.Count.Globally())
         return (
             (
                 new | "KeyNew" >> beam.Map(_likeness_of_task),
-                stored | "KeyKnown" >> beam.FlatMap(_likeness_of_stored, count),
+                parts | "KeyKnown" >> beam.FlatMap(_likenesses, AsSingleton(context), count),
             )
             | "Together" >> beam.Flatten()
             | "Join" >> beam.GroupByKey()
@@ -242,10 +243,10 @@ def _likeness_of_task(task: Any) -> tuple[str, Any]:
     return _likeness(task.source), task
 
 
-def _likeness_of_stored(stored: Any, new: int) -> Iterator[tuple[str, Any]]:
-    kind, record = stored[1]
-    if new and kind == "record" and record.file:
-        yield _likeness(record.source), record
+def _likenesses(part: tuple[str, Any], context: Context, new: int) -> Iterator[tuple[str, Any]]:
+    """Reads a shard again, which costs less than holding every record until `new` is known."""
+    if new and part[0] == "shard":
+        yield from ((_likeness(r.source), r) for r in _records(part[1], context) if r.file)
 
 
 def _offer_lookalikes(key: str, values: Iterable[Any]) -> Iterator[Any]:
