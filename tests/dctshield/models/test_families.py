@@ -13,6 +13,9 @@ import tiny_models
 from dctshield import Settings, Shield
 from dctshield.models.encoder import Encoder
 from dctshield.models.families import FAMILIES
+from dctshield.models.forms import response
+from dctshield.models.latents import LatentMean
+from dctshield.models.lean import make_lean
 from dctshield.models.loading import load_vae
 from dctshield.models.round_trip import RoundTrip
 
@@ -67,6 +70,15 @@ def test_our_latent_is_the_one_that_the_denoiser_gets(name, monkeypatch):
     expected = ORACLES[name](load_vae(FAMILIES[name].model), images / 127.5 - 1)
     found = Encoder(FAMILIES[name], torch.device("cpu"), tune=False)(images)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_lean_layers_suit_each_class(name):
+    model = LatentMean(load_vae(FAMILIES[name].model))
+    images = torch.rand(2, 3, 32, 48, generator=torch.Generator().manual_seed(0))
+    expected = response(model, images)
+    make_lean(model)
+    torch.testing.assert_close(response(model, images), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_one_photo_is_protected_against_all_of_them_in_their_tuned_forms():
