@@ -1,9 +1,12 @@
 import io
 import typing
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dctshield_transforms.archive import ledger, rows
 from dctshield_transforms.archive.faults import RunError
@@ -83,3 +86,18 @@ def test_columns_may_come_and_go_but_a_later_version_is_refused():
     assert stored(1) == [ResultRow(name="a", schema_version=1)]
     with pytest.raises(RunError, match="upgrade dctshield"):
         stored(rows.SCHEMA_VERSION + 1)
+
+
+COLUMNS = {
+    "name": st.none() | st.text(),
+    "extra": st.dictionaries(st.text(), st.text(), max_size=3),
+    "latent_ratios": st.dictionaries(st.text(), st.floats(0, 2), max_size=2),
+}
+
+
+@given(st.lists(st.fixed_dictionaries(COLUMNS).map(lambda columns: ResultRow(**columns))))
+def test_rows_come_back_from_parquet_as_they_were(written):
+    with mock.patch.object(rows, "_BATCH_ROWS", 5):
+        data = rows.to_parquet(written)
+    with mock.patch.object(rows, "_BATCH_ROWS", 3):
+        assert list(rows.from_parquet(data)) == written

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -96,13 +97,16 @@ class Output:
 
     def path_of(self, uri: str) -> str | None:
         """The path of a location inside `images/`, `weak/` or an old image folder, else None."""
-        folders = [(self.uri(WEAK), WEAK), (self.uri(IMAGES), IMAGES)]
-        folders += [(folder, IMAGES) for folder in self.old_image_folders]
-        # The longest first, since one may lie inside another.
-        for folder, top in sorted(folders, reverse=True):
+        for folder, top in self._photo_folders:
             if (inside := locations.relative_to(uri, folder)) is not None:
                 return f"{top}/{inside}"
         return None
+
+    @functools.cached_property
+    def _photo_folders(self) -> list[tuple[str, str]]:
+        """Each with the folder that it stands for, the longest first: one may lie in another."""
+        public = (self.uri(IMAGES), *self.old_image_folders)
+        return sorted([(self.uri(WEAK), WEAK), *((f, IMAGES) for f in public)], reverse=True)
 
     def names_in(self, folder: str) -> list[str]:
         """What a small folder holds, sorted."""

@@ -126,10 +126,9 @@ class Record(NamedTuple):
         )
 
     def as_row(self) -> ResultRow:
-        row = row_of(self.listing, self.source, self.making, self.failure, self.file)
-        return row._replace(
-            name=self.name, reason=self.reason, effect=self.effect, recorded_at=self.recorded_at
-        )
+        parts = self.listing, self.source, self.making, self.failure, self.file
+        own = {"reason": self.reason, "effect": self.effect, "recorded_at": self.recorded_at}
+        return row_of(*parts, name=self.name, **own)
 
     @property
     def is_published(self) -> bool:
@@ -148,13 +147,15 @@ class Record(NamedTuple):
         return self._replace(file=file)
 
 
+_COLUMNS = {k: operator.attrgetter(*k._fields) for k in (Listing, Source, Making, File, Failure)}
+
+
 def part_of(row: ResultRow, kind: type[T]) -> T:
-    return kind._make(operator.attrgetter(*kind._fields)(row))
+    return kind._make(_COLUMNS[kind](row))
 
 
-def row_of(*parts: Listing | Source | Making | File | Failure | None) -> ResultRow:
+def row_of(*parts: Listing | Source | Making | File | Failure | None, **columns: Any) -> ResultRow:
     """A row with the columns of these parts. Of two that have a status, the later one counts."""
-    columns: dict[str, Any] = {}
     for part in filter(None, parts):
         columns.update(zip(part._fields, part, strict=True))
     return ResultRow(**columns)

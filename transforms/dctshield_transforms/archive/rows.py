@@ -130,7 +130,15 @@ def to_parquet(rows: Iterable[Sequence[Any]], schema: pa.Schema = SCHEMA) -> byt
 def from_parquet(data: bytes) -> Iterator[ResultRow]:
     """The rows of a table from any release up to this one."""
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(_BATCH_ROWS):
-        stored = batch.to_pydict(maps_as_pydicts="strict")
+        stored = dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
         check_version(max(stored["schema_version"]))
         columns = (stored.get(c, [d] * len(batch)) for c, d in ResultRow._field_defaults.items())
         yield from map(ResultRow._make, zip(*columns, strict=True))
+
+
+def _values(column: pa.Array) -> list[Any]:
+    """Arrow's own way to turn maps into dicts takes longer than all the rest of a row."""
+    if not pa.types.is_map(column.type):
+        return column.to_pylist()
+    pairs = list(zip(column.keys.to_pylist(), column.items.to_pylist(), strict=True))
+    return [dict(pairs[a:b]) for a, b in itertools.pairwise(column.offsets.to_pylist())]

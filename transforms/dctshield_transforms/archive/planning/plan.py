@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import pickle
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -33,7 +34,8 @@ SAMPLE_SOURCES = 20
 
 _MAX_LOOKALIKES = 4
 
-Keyed = tuple[str, tuple[str, Any]]
+#: A name, and one thing that is known of it. That is pickled, so that no runner decodes it midway.
+Keyed = tuple[str, tuple[str, bytes]]
 
 
 class Plan(beam.PTransform):
@@ -57,10 +59,10 @@ class Plan(beam.PTransform):
         )
         known = AsSingleton(context)
         tasks = (
-            photos
-            | "Name" >> beam.Map(task_for, known).with_output_types(Any)
+            (photos | "Name" >> beam.Map(task_for, known).with_output_types(Any),)
             | "SourceVersions" >> WithVersions(run.source_store)
             | "MaskVersions" >> WithVersions(run.source_store, mask=True)
+            | "Versioned" >> beam.Flatten()
         )
         named, unnamed = tasks | "HasName" >> beam.Partition(lambda t, _: int(not t.name), 2)
         sample_sources = (
@@ -132,10 +134,14 @@ def _reachable(drawn: list[tuple[bool, int, str]]) -> list[str]:
     return sources
 
 
+def _under(key: str, kind: str, value: Any = None) -> Keyed:
+    return key, (kind, pickle.dumps(value))
+
+
 def _keyed(task: Any, context: Context) -> Iterator[Keyed]:
-    yield task.name, ("task", task)
+    yield _under(task.name, "task", task)
     if task.is_named:
-        yield context.name_of(task.source.source_uri), ("elsewhere", None)
+        yield _under(context.name_of(task.source.source_uri), "elsewhere")
 
 
 def _parts(context: Any) -> Iterator[tuple[str, Any]]:
@@ -165,9 +171,10 @@ def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Any]:
     output = context.output
     if kind == "shard":
         for record in _records(what, context):
-            yield record.name, ("record", record)
+            yield _under(record.name, "record", record)
             if (mirrored := context.name_of(record.source.source_uri)) != record.name:
-                yield mirrored, ("elsewhere", None)
+                yield _under(mirrored, "elsewhere")
+                yield _under(record.name, "not_mirrored")
             yield from (TaggedOutput("facts", f) for f in guard.facts_of_record(record, context))
         return
     for entry in output.store.files(what) if kind == "folder" else [what]:
@@ -176,27 +183,29 @@ def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Any]:
         name = names.key_of(inside)
         ours = any(inside == names.path_of(name, kind) for kind in names.FORMATS)
         if ours and not re.search("[\ud800-\udfff]", name):  # Beam's keys must be UTF-8.
-            yield name, ("file" if entry.uri == output.uri(path) else "old_copy", (path, entry))
+            yield _under(
+                name, "file" if entry.uri == output.uri(path) else "old_copy", (path, entry)
+            )
 
 
 def _sorted_out(values: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
     found = collections.defaultdict(list)
     for kind, value in values:
-        found[kind].append(value)
+        found[kind].append(pickle.loads(value))
     return found
 
 
 def _by_name(group: tuple[str, Iterable[tuple[str, Any]]], context: Context) -> Iterator[Any]:
     """Settle the sources that are known under no other name, and pass the rest on by source."""
-    name, found = group[0], _sorted_out(group[1])
+    found = _sorted_out(group[1])
     record = next(iter(found["record"]), None)
     stored = Stored(record, dict(found["file"]), list(dict.fromkeys(found["old_copy"])))
     tasks = list(claims.claim(found["task"], stored))
-    if record and (found["elsewhere"] or context.name_of(record.source.source_uri) != name):
-        yield TaggedOutput("by_source", (record.source.source_uri, ("stored", stored)))
+    if record and (found["elsewhere"] or found["not_mirrored"]):
+        yield TaggedOutput("by_source", _under(record.source.source_uri, "stored", stored))
     if found["elsewhere"] or any(task.is_named or not task.name for task in tasks):
         for task in tasks:
-            yield TaggedOutput("by_source", (task.source.source_uri, ("task", task)))
+            yield TaggedOutput("by_source", _under(task.source.source_uri, "task", task))
     elif tasks:
         yield from _settle(tasks, [], context)
 

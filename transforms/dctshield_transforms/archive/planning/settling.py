@@ -50,9 +50,8 @@ def repeated(task: Task, record: Record) -> ResultRow:
     source = record.source._replace(
         source_uri=task.source.source_uri, mask_uri=task.source.mask_uri
     )
-    if record.failure:
-        record = record._replace(file=None)
-    return record._replace(listing=task.listing, source=source).as_row()
+    file = None if record.failure else record.file
+    return record._replace(listing=task.listing, source=source, file=file).as_row()
 
 
 def _as_before(task: Task, record: Record, decision: Decision, context: Context) -> ResultRow:

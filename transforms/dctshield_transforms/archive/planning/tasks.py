@@ -78,14 +78,13 @@ class Task(NamedTuple):
     def row(self, failure: Failure | None = None) -> ResultRow:
         """The row of a task that got no file. Without a failure, it is `deferred`."""
         record = self.earlier.record
-        return row_of(self.listing, self.source, self.making, failure or self.failure)._replace(
-            name=record.name if record else self.name or None, reason=self.reason
-        )
+        parts = self.listing, self.source, self.making, failure or self.failure
+        return row_of(*parts, name=record.name if record else self.name or None, reason=self.reason)
 
     def results(self, row: ResultRow) -> list[ResultRow]:
         """The task's row, and the same outcome for each further input row."""
-        repeated = row._replace(reason="duplicate", effect=None)
-        return [row, *(repeated._replace(**listing._asdict()) for listing in self.duplicates)]
+        again: dict[str, Any] = {"reason": "duplicate", "effect": None}
+        return [row, *(row._replace(**again, **listing._asdict()) for listing in self.duplicates)]
 
 
 def task_for(photo: PhotoRow, context: Context) -> Task:

@@ -22,16 +22,22 @@ _ENTRIES_A_ROW = 100
 
 
 class WithVersions(beam.PTransform):
-    """Fills in each task's `source_version`, or with `mask` its `mask_version`, or fails it."""
+    """Fills in each task's `source_version`, or with `mask` its `mask_version`, or fails it.
+
+    It takes and gives several PCollections, since a local runner encodes whatever is flattened.
+    """
 
     def __init__(self, store: Store, *, mask: bool = False) -> None:
         super().__init__()
         self._finder = _Finder(store, mask)
 
-    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
+    def expand(self, inputs: Any) -> Any:
         finder = self._finder
-        routed = tasks | "Route" >> beam.FlatMap(finder.route).with_outputs("remote", main="ready")
-        remote = routed.remote | "ByLocation" >> beam.Map(finder.keyed)
+        routed = [
+            tasks | f"Route{n}" >> beam.FlatMap(finder.route).with_outputs("remote", main="ready")
+            for n, tasks in enumerate(inputs)
+        ]
+        remote = [r.remote for r in routed] | beam.Flatten() | "Key" >> beam.Map(finder.keyed)
         listed = (
             remote
             | "Folders" >> beam.MapTuple(lambda uri, _: (locations.parent(uri), 1))
@@ -46,7 +52,7 @@ class WithVersions(beam.PTransform):
             | "Batch" >> beam.BatchElements(min_batch_size=256, max_batch_size=256)
             | "AskForTheRest" >> beam.FlatMap(finder.ask_all)
         )
-        return (routed.ready, found) | "All" >> beam.Flatten()
+        return *(r.ready for r in routed), found
 
 
 class _Finder:
