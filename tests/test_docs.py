@@ -1,5 +1,6 @@
 """The manual's Python examples and the tutorial's local commands, run as they are written."""
 
+import json
 import math
 import re
 import shlex
@@ -12,8 +13,9 @@ from PIL import Image
 
 import samples
 from archives import command, files_in
-from dctshield import Settings
+from dctshield import Settings, Shield
 from dctshield.models.families import DEFAULT_VAE
+from dctshield.photos.writing import split
 from deployment import ROOT, loopback_only
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -74,6 +76,14 @@ def test_a_pages_links_lead_somewhere(page):
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
             assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_marker_is_described_as_it_is_written(reader):
+    written = json.loads(split(Shield().protect("photo.jpg").data).marker)
+    [encoder] = written["encoders"].values()
+    table = (ROOT / "docs/photos.md").read_text().partition("| Field |")[2].partition("\n\n")[0]
+    assert [field for field in (*written, *encoder) if f"`{field}`" not in table] == []
+    assert f"| `version` | {written['version']}." in table
 
 
 def test_every_dependency_has_its_licence_listed():

@@ -11,11 +11,14 @@ import torch
 from apache_beam.options.pipeline_options import DirectOptions, StandardOptions
 
 from archives import command
-from dctshield import SettingsError
+from dctshield import Settings, SettingsError
+from dctshield.options import options_of
 from dctshield_pipeline import arguments, exits
+from dctshield_pipeline.arguments import flag as flag_of
 from dctshield_pipeline.cli import command_parser
 from dctshield_pipeline.commands import COMMANDS
 from dctshield_pipeline.local import launch
+from dctshield_transforms import RunOptions
 from dctshield_transforms.archive import faults
 from dctshield_transforms.archive.planning.decisions import REASONS
 from dctshield_transforms.archive.rows import SCHEMA, STATUSES
@@ -100,6 +103,10 @@ def test_a_plain_install_starts_without_beams_warning(tmp_path):
     script = f"""
 import sys
 sys.modules["apitools"] = None
+from dctshield import Settings
+from dctshield.options import options_of
+from dctshield_pipeline.arguments import flag as flag_of
+from dctshield_transforms import RunOptions
 from dctshield_pipeline.cli import main
 main(["plan", "{tmp_path}/absent", "--output", "{tmp_path}/out"])
 assert "apache_beam.io.gcp.internal.clients.bigquery" in sys.modules
@@ -114,6 +121,10 @@ assert "apache_beam.io.gcp.internal.clients.bigquery" in sys.modules
 def test_huge_pages_are_asked_for_before_torch_loads(monkeypatch, given, wanted):
     script = """
 import os, sys
+from dctshield import Settings
+from dctshield.options import options_of
+from dctshield_pipeline.arguments import flag as flag_of
+from dctshield_transforms import RunOptions
 from dctshield_pipeline.cli import main
 main([])
 print(os.environ["THP_MEM_ALLOC_ENABLE"], "torch" in sys.modules)
@@ -128,6 +139,10 @@ print(os.environ["THP_MEM_ALLOC_ENABLE"], "torch" in sys.modules)
 def test_help_needs_no_beam_and_the_graph_needs_no_torch_and_no_storage():
     script = """
 import sys
+from dctshield import Settings
+from dctshield.options import options_of
+from dctshield_pipeline.arguments import flag as flag_of
+from dctshield_transforms import RunOptions
 from dctshield_pipeline.cli import main
 for name in ("protect", "plan", "status", "verify", "prune"):
     assert main([name, "--help"]) == 0
@@ -149,15 +164,17 @@ def test_the_options_page_is_in_step():
     page = (DOCS / "options.md").read_text()
     documented = dict(re.findall(r"^\| `(--[\w-]+)[^|]*\|([^|]*)\|", page, re.MULTILINE))
     offered = {}
-    for name in set(COMMANDS) - {"report", "evaluate", "check"}:  # These have pages of their own.
+    for name in COMMANDS:
         for action in command_parser(name)._actions:
             flag = action.option_strings[-1] if action.option_strings else "--help"
             if flag != "--help" and "_" not in flag:
-                offered[flag] = action.help
-    assert set(documented) == set(offered)
-    for flag, explanation in offered.items():
-        if default := re.search(r"\(default: (\S+)\)$", explanation):
-            assert documented[flag].strip() == f"`{default[1]}`"
+                offered.setdefault(flag, action.help)
+    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    assert set(offered) - set(re.findall(r"--[\w-]+", manual)) == set()
+    assert set(documented) == set(map(flag_of, options_of(Settings) | options_of(RunOptions)))
+    for flag, shown in documented.items():
+        if default := re.search(r"\(default: (\S+)\)$", offered[flag]):
+            assert shown.strip() == f"`{default[1]}`"
 
 
 def test_the_results_page_is_in_step():
