@@ -104,10 +104,6 @@ def add_output_arguments(parser: argparse.ArgumentParser, *, sources: bool = Fal
     add_options(parser, RunOptions, "storage", only=sides)
 
 
-def add_json_switch(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-
 def output_from(args: argparse.Namespace) -> Output:
     """The output that `add_output_arguments` names. It must have seen a run."""
     output = Output.open(args.url, Store(args.output_storage_options))

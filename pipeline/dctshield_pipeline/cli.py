@@ -53,6 +53,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     )
     parser.set_defaults(command=module)
     module.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 

@@ -87,6 +87,15 @@ def relative_to(location: str, folder: str) -> str | None:
     return location[len(start) :] if location.startswith(start) else None
 
 
+def shared_folder(first: str, *others: str) -> str | None:
+    """The deepest folder that is or holds each of these, if they lie in one store."""
+    for other in others:
+        while relative_to(f"{other}/", first) is None:
+            if first == (first := parent(first)):
+                return None
+    return first
+
+
 def resolve(reference: str, folder: str) -> str:
     """The canonical location that a manifest in `folder` means by `reference`."""
     if _URL.fullmatch(reference) or reference.startswith("/"):

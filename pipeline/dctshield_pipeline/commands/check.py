@@ -31,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", metavar="PAGE", help="write a web page of what each VAE sees")
     arguments.add_options(parser, Settings, "measuring", only=_SETTINGS)
     arguments.add_options(parser, RunOptions, "storage", only=["source_storage_options"])
-    arguments.add_json_switch(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

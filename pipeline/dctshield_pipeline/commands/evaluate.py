@@ -58,7 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_options(parser, EvaluationOptions, "the experiments")
     arguments.add_options(parser, Settings, "for every method", only=_SETTINGS)
     arguments.add_options(parser, RunOptions, "input and storage", only=_RUN_OPTIONS)
-    arguments.add_json_switch(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -13,11 +13,7 @@ from typing import Any
 from dctshield_pipeline import arguments, exits, summary, terminal
 
 BEAM_OPTIONS = True
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_run_arguments(parser)
-    arguments.add_json_switch(parser)
+add_arguments = arguments.add_run_arguments
 
 
 def execute(args: argparse.Namespace) -> int:

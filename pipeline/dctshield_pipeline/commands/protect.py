@@ -23,11 +23,7 @@ from dctshield_pipeline import arguments, exits, summary, terminal
 from dctshield_pipeline.dataflow.machines import DataflowOptions
 
 BEAM_OPTIONS = True
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_run_arguments(parser)
-    arguments.add_json_switch(parser)
+add_arguments = arguments.add_run_arguments
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -37,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="accept that all photos go: their folder is not merely unmounted, nor the list wrong",
     )
     parser.add_argument("--yes", action="store_true", help="delete")
-    arguments.add_json_switch(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

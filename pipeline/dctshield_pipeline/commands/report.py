@@ -31,7 +31,8 @@ def execute(args: argparse.Namespace) -> int:
     from dctshield_pipeline.report.page import write_report
 
     write_report(output, args.to, options, _show_progress)
-    print(terminal.printable(f"Report: {locations.public(locations.canonical(args.to))}"))
+    page = locations.public(locations.canonical(args.to))
+    terminal.show({"report": page}, [f"Report: {page}"], args.json)
     return exits.OK
 
 

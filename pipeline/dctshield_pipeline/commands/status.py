@@ -16,7 +16,6 @@ _PHOTO_STATUSES = ("protected", "weak", "failed")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_output_arguments(parser)
-    arguments.add_json_switch(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

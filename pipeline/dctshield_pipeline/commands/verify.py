@@ -22,7 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_output_arguments(parser, sources=True)
     parser.add_argument("--measure", action="store_true", help="measure the protection again")
     arguments.add_options(parser, Settings, "measuring", only=["device"])
-    arguments.add_json_switch(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

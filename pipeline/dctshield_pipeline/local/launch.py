@@ -29,7 +29,6 @@ from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive import open_output, run_files
 from dctshield_transforms.manifests import check_input
 from dctshield_transforms.runtime import read_progress
-from dctshield_transforms.storage import StorageError
 
 # DirectRunner would first try to download Prism, and then fall back to this one.
 _LOCAL_RUNNER = "FnApiRunner"
@@ -137,13 +136,11 @@ def run_locally(
 
 
 def _mark_stopped(run: Run, error: BaseException) -> None:
-    why: dict[str, Any] = {"interrupted": True}
-    if not isinstance(error, KeyboardInterrupt):
-        explained = exits.explain(error)
-        cause = explained[1] if explained else traceback.format_exception_only(error)[-1][-500:]
-        why = {"error": run.redact(cause)}
-    with contextlib.suppress(StorageError, RunError):
-        run_files.mark_running(open_output(run), run, **why)
+    explained = exits.explain(error)
+    cause = explained[1] if explained else traceback.format_exception_only(error)[-1][-500:]
+    with contextlib.suppress(RunError):
+        interrupted = isinstance(error, KeyboardInterrupt)
+        run_files.mark_stopped(open_output(run), run, None if interrupted else cause)
 
 
 @contextlib.contextmanager

@@ -163,7 +163,7 @@ def test_what_cannot_be_shown_is_said(archive, html, tmp_path):
     finally:
         (archive / "turned.jpg").write_bytes(original)
     assert "the protected file cannot be used" in page
-    assert "the source has changed" in page
+    assert "turned.jpg has changed since it was measured" in page
     assert "What the VAE sees is not shown: cannot load" in page
     assert page.count("data:image") == 5
 

@@ -30,9 +30,8 @@ def attempt(task: Task, worker: Worker) -> list[ResultRow]:
     row = None
     worker.reporter.started()
     try:
-        row = _Attempt(task, worker).outcome()
-    except StorageError as error:
-        raise faults.RunError(f"cannot keep the state of the run: {error}") from None
+        with faults.fatal("cannot keep the state of the run"):
+            row = _Attempt(task, worker).outcome()
     finally:
         worker.reporter.finished(row is not None and row.status == "failed")
     return task.results(row)

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 from dctshield_transforms.runtime.fetching import UNREACHABLE
+from dctshield_transforms.storage import StorageError
 
 
 class RunError(RuntimeError):
     """The run cannot go on: its output, its sources or its worker fail for every photo."""
+
+
+@contextlib.contextmanager
+def fatal(what: str) -> Iterator[None]:
+    """Ends the run on a storage fault, with `what` before its cause."""
+    try:
+        yield
+    except StorageError as error:
+        raise RunError(f"{what}: {error}") from None
 
 
 #: Failures that say nothing against the photo itself. Later runs try again, and an earlier output

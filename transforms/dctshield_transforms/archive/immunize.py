@@ -105,8 +105,8 @@ class _Publish(OverlappingDoFn):
         return map(GlobalWindows.windowed_value, rows)
 
     def on_fault(self, fault: BaseException) -> None:
-        if self._worker:
-            run_files.mark_broken(self._worker.context.output, self._run, fault)
+        if worker := self._worker:
+            run_files.mark_stopped(worker.context.output, self._run, str(fault) or repr(fault))
         super().on_fault(fault)
         if self._run.launched_locally:
             # A local runner retries no bundle, so nothing is gained by finishing the others.

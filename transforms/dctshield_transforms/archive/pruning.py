@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dctshield import SettingsError
 from dctshield_transforms import locations
 from dctshield_transforms.archive import names
-from dctshield_transforms.archive.faults import RunError
+from dctshield_transforms.archive.faults import RunError, fatal
 from dctshield_transforms.archive.ledger import Ledger, Records, shard_of
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.archive.records import Record
@@ -18,7 +18,7 @@ from dctshield_transforms.archive.rows import now
 from dctshield_transforms.archive.run import RunOptions
 from dctshield_transforms.archive.takedowns import Takedown, Takedowns
 from dctshield_transforms.archive.withdrawal import Sweep, is_gone, read_sources, withdraw
-from dctshield_transforms.storage import StorageError, Store
+from dctshield_transforms.storage import Store
 from dctshield_transforms.storage.threads import thread_map
 
 
@@ -53,14 +53,12 @@ def orphans(output: Output, sources: Store, *, all_gone: bool = False) -> Doomed
         }
 
     second = {name for uri in published for name in _second_copies(output, uri, published[uri])}
-    try:
+    with fatal("nothing was pruned, since the listing is incomplete"):
         gone = set().union(*thread_map(gone_from, list(by_folder)))
         doomed = [r for r in ledger.records() if r.source.source_uri in gone or r.name in second]
         if not all_gone:
             lost = (r.source.source_uri for r in doomed if r.file and r.source.source_uri in gone)
             _refuse_if_unmounted(output, sources, by_folder, lost)
-    except StorageError as error:
-        raise RunError(f"nothing was pruned, since the listing is incomplete: {error}") from None
     return Doomed(doomed)
 
 
@@ -169,10 +167,7 @@ def _refuse_if_unmounted(
         return (*locations.split(folder)[:2], inside)
 
     for group in {place(locations.parent(uri)) for uri in lost}:
-        top, *others = (folder for folder in folders if place(folder) == group)
-        for folder in others:
-            while locations.relative_to(f"{folder}/", top) is None:
-                top = locations.parent(top)
+        top = locations.shared_folder(*(f for f in folders if place(f) == group)) or "/"
         if not any(sources.children(top)):
             raise RunError(
                 f"nothing was pruned, since {top} is empty or absent and may only be unmounted; "

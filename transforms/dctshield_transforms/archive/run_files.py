@@ -45,10 +45,11 @@ def mark_running(output: Output, run: Run, **more: Any) -> None:
     output.write_json(f"running/{run.id}.json", marker | more)
 
 
-def mark_broken(output: Output, run: Run, fault: BaseException) -> None:
-    """For a fault that fails a bundle. If the runner tries again, the next heartbeat undoes it."""
+def mark_stopped(output: Output, run: Run, error: str | None) -> None:
+    """After an error or else an interruption. If the runner tries again, a heartbeat undoes it."""
+    why: dict[str, Any] = {"error": run.redact(error)} if error else {"interrupted": True}
     with contextlib.suppress(StorageError):
-        mark_running(output, run, error=run.redact(str(fault)))
+        mark_running(output, run, **why)
 
 
 def unfinished(output: Output) -> list[dict[str, Any]]:

@@ -42,13 +42,8 @@ def default_source_root(source: Input) -> str:
     Of several inputs, the deepest folder that holds them all, or else the first one's.
     """
     roots = [_root_of(source, location) for location in source.locations]
-    shared = roots[0]
-    for root in roots[1:]:
-        while locations.relative_to(f"{root}/", shared) is None:
-            if locations.parent(shared) in (shared, "/"):
-                return roots[0]
-            shared = locations.parent(shared)
-    return shared
+    shared = locations.shared_folder(*roots)
+    return shared if shared and shared != "/" else roots[0]
 
 
 def no_photos(source: Input) -> InputError:

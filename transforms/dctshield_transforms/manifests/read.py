@@ -49,7 +49,7 @@ class ReadManifests(beam.PTransform):
         for level in range(1, _ROUNDS + 1):
             if level > 1:
                 parts = parts | f"Spread{level}" >> beam.Reshuffle()
-            read = beam.ParDo(_ReadPart(source, to_the_end=level == _ROUNDS))
+            read = beam.FlatMap(_read, source, level == _ROUNDS)
             outputs = parts | f"Read{level}" >> read.with_outputs("parts", "photos", main="rows")
             outputs.rows.element_type = PhotoRow
             found.append(outputs)
@@ -63,22 +63,17 @@ class ReadManifests(beam.PTransform):
         return [outputs.rows for outputs in found] | beam.Flatten()
 
 
-class _ReadPart(beam.DoFn):
-    def __init__(self, source: Input, to_the_end: bool) -> None:
-        self._source = source
-        self._to_the_end = to_the_end
-
-    def process(self, part: Any) -> Iterator[Any]:
-        rows = photos = 0
-        for found in read_part(self._source, part, to_the_end=self._to_the_end):
-            if isinstance(found, Part):
-                yield beam.pvalue.TaggedOutput("parts", found)
-            else:
-                rows += 1
-                photos += found.status != "skipped"
-                yield found
-        beam.metrics.Metrics.counter("dctshield", "rows_read").inc(rows)
-        yield beam.pvalue.TaggedOutput("photos", photos)
+def _read(part: Any, source: Input, to_the_end: bool) -> Iterator[Any]:
+    rows = photos = 0
+    for found in read_part(source, part, to_the_end=to_the_end):
+        if isinstance(found, Part):
+            yield beam.pvalue.TaggedOutput("parts", found)
+        else:
+            rows += 1
+            photos += found.status != "skipped"
+            yield found
+    beam.metrics.Metrics.counter("dctshield", "rows_read").inc(rows)
+    yield beam.pvalue.TaggedOutput("photos", photos)
 
 
 def _require_photos(count: int, source: Input) -> None:

@@ -49,8 +49,7 @@ class PhotoRow(_Fields):
     def __new__(cls, *args: Any, **named: Any) -> "PhotoRow":
         given = _Fields(*args, **named)._asdict()
         extra = dict(given.pop("extra") or {})
-        values = {n: None if v is None else _FITTED.get(n, _text)(v) for n, v in given.items()}
-        values["scanned"] = values["scanned"] or False
+        values = {name: _FITTED.get(name, _text)(value) for name, value in given.items()}
         if values["manifest_row"] is None and not _is_null(given["manifest_row"]):
             extra.setdefault("manifest_row", given["manifest_row"])
         values["extra"] = {_cell(k): _cell(v) for k, v in extra.items() if not _is_null(v)}
@@ -90,7 +89,7 @@ def _cell(value: Any) -> str:
 
 
 def _text(value: Any) -> str | None:
-    if type(value) is str and value.isprintable():
+    if value is None or (type(value) is str and value.isprintable()):
         return value or None
     return None if _is_null(value) else storable(as_text(value)) or None
 

@@ -8,13 +8,13 @@ import functools
 from dctshield import Settings
 from dctshield_transforms import locations
 from dctshield_transforms.archive import changes, names, run_files
-from dctshield_transforms.archive.faults import RunError
+from dctshield_transforms.archive.faults import RunError, fatal
 from dctshield_transforms.archive.output import Output
 from dctshield_transforms.archive.records import Making
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.archive.takedowns import Takedowns
 from dctshield_transforms.manifests import default_source_root
-from dctshield_transforms.storage import StorageError, sha256
+from dctshield_transforms.storage import sha256
 
 KEEP = "keep"
 REPROTECT = "reprotect"
@@ -35,10 +35,8 @@ class Context:
         output = open_output(run)
         target = None
         if run.settings.target:
-            try:
+            with fatal("cannot read the target"):
                 target = sha256(run.source_store.read(run.settings.target))
-            except StorageError as error:
-                raise RunError(f"cannot read the target: {error}") from None
         root = output.source_root or default_source_root(run.manifests)
         root = locations.public(locations.as_folder(root))
         output = dataclasses.replace(output, source_root=root)
@@ -50,12 +48,10 @@ class Context:
         root = recorded.source_root
         if root not in (None, *self.output.roots) and not self.run.options.source_root:
             raise RunError(f"another run has just started this output from {root}; run again")
-        try:
+        with fatal("cannot write to the output"):
             if found_photos and recorded != self.output:
                 self.output.record()
             run_files.mark_running(self.output, self.run)
-        except StorageError as error:
-            raise RunError(f"cannot write to the output: {error}") from None
 
     @property
     def roots(self) -> tuple[str, ...]:
@@ -83,10 +79,8 @@ class Context:
 
 def open_output(run: Run) -> Output:
     """The run's output, with the run's options over what earlier runs recorded."""
-    try:
+    with fatal("cannot read the output"):
         output = Output.open(run.output, run.output_store)
-    except StorageError as error:
-        raise RunError(f"cannot read the output: {error}") from None
     return output.moved(run.options.source_root, run.options.images_output)
 
 

@@ -22,7 +22,7 @@ from dctshield_transforms.archive.planning import claims, guard, settling
 from dctshield_transforms.archive.planning.context import Context
 from dctshield_transforms.archive.planning.decisions import REASONS
 from dctshield_transforms.archive.planning.tasks import Stored, Task, task_for
-from dctshield_transforms.archive.planning.versions import WithVersions
+from dctshield_transforms.archive.planning.versions import with_versions
 from dctshield_transforms.archive.records import Record, Source
 from dctshield_transforms.archive.run import Run
 from dctshield_transforms.runtime.fetching import UNREACHABLE
@@ -60,8 +60,8 @@ class Plan(beam.PTransform):
         known = AsSingleton(context)
         tasks = (
             (photos | "Name" >> beam.Map(task_for, known).with_output_types(Any),)
-            | "SourceVersions" >> WithVersions(run.source_store)
-            | "MaskVersions" >> WithVersions(run.source_store, mask=True)
+            | "SourceVersions" >> with_versions(run.source_store)
+            | "MaskVersions" >> with_versions(run.source_store, mask=True)
             | "Versioned" >> beam.Flatten()
         )
         named, unnamed = tasks | "HasName" >> beam.Partition(lambda t, _: int(not t.name), 2)
@@ -88,7 +88,7 @@ class Plan(beam.PTransform):
             >> beam.FlatMap(_by_source, known).with_outputs(*tags, main="settled")
         )
         unknown = (by_name.new, by_source.new) | "New" >> beam.Flatten()
-        new = (unknown, parts, context) | "FindMoved" >> _FindMoved()
+        new = (unknown, parts, context) | "FindMoved" >> _find_moved()
         facts = (
             (
                 *(outputs.facts for outputs in (stored, by_name, by_source)),
@@ -101,7 +101,7 @@ class Plan(beam.PTransform):
         work = (by_name.work, by_source.work, new) | "Work" >> beam.Flatten()
         idle = [unnamed]
         if run.options.limit is not None:
-            work, deferred = work | "Limit" >> _Limit(run.options.limit)
+            work, deferred = work | "Limit" >> _limit(run.options.limit)
             idle.append(deferred)
         idle_rows = idle | "Idle" >> beam.Flatten() | "Rows" >> beam.FlatMap(_rows)
         return {
@@ -227,21 +227,20 @@ def _settle(tasks: list[Task], elsewhere: list[Stored], context: Context) -> Ite
             yield from task.results(outcome)
 
 
-class _FindMoved(beam.PTransform):
+@beam.ptransform_fn
+def _find_moved(inputs: Any) -> Any:
     """Offers each new source the known photos of its file name and size, for a worker to check."""
-
-    def expand(self, inputs: Any) -> beam.PCollection:
-        new, parts, context = inputs
-        count = AsSingleton(new | "Count" >> beam.combiners.Count.Globally())
-        return (
-            (
-                new | "KeyNew" >> beam.Map(_likeness_of_task),
-                parts | "KeyKnown" >> beam.FlatMap(_likenesses, AsSingleton(context), count),
-            )
-            | "Together" >> beam.Flatten()
-            | "Join" >> beam.GroupByKey()
-            | "Offer" >> beam.FlatMapTuple(_offer_lookalikes)
+    new, parts, context = inputs
+    count = AsSingleton(new | "Count" >> beam.combiners.Count.Globally())
+    return (
+        (
+            new | "KeyNew" >> beam.Map(_likeness_of_task),
+            parts | "KeyKnown" >> beam.FlatMap(_likenesses, AsSingleton(context), count),
         )
+        | "Together" >> beam.Flatten()
+        | "Join" >> beam.GroupByKey()
+        | "Offer" >> beam.FlatMapTuple(_offer_lookalikes)
+    )
 
 
 def _likeness(source: Source) -> str:
@@ -270,27 +269,17 @@ def _offer_lookalikes(key: str, values: Iterable[Any]) -> Iterator[Any]:
                 yield task._replace(lookalikes=some)
 
 
-class _Limit(beam.PTransform):
+@beam.ptransform_fn
+def _limit(work: Any, limit: int) -> Any:
     """Splits the work into the most urgent `limit` tasks and the rest."""
-
-    def __init__(self, limit: int) -> None:
-        super().__init__()
-        self._limit = limit
-
-    def expand(self, work: beam.PCollection) -> Any:
-        limit = self._limit
-        first_deferred = (
-            work
-            | "Urgency" >> beam.Map(_urgency)
-            | "MostUrgent" >> beam.combiners.Top.Smallest(limit + 1)
-            | "Cut" >> beam.Map(lambda ranks: ranks[limit] if len(ranks) > limit else None)
-        )
-        admitted, deferred = work | "Split" >> beam.Partition(
-            lambda task, _, cut: int(cut is not None and _urgency(task) >= cut),
-            2,
-            AsSingleton(first_deferred),
-        )
-        return admitted, deferred
+    cut = AsSingleton(
+        work
+        | "Urgency" >> beam.Map(_urgency)
+        | "MostUrgent" >> beam.combiners.Top.Smallest(limit + 1)
+        | "Cut" >> beam.Map(lambda ranks: ranks[limit] if len(ranks) > limit else None)
+    )
+    split = beam.Partition(lambda task, _, cut: int(bool(cut) and _urgency(task) >= cut), 2, cut)
+    return tuple(work | "Split" >> split)
 
 
 def _urgency(task: Any) -> tuple[int, int, str]:

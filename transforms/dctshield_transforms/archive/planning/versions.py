@@ -21,38 +21,33 @@ _WORTH_LISTING = 8
 _ENTRIES_A_ROW = 100
 
 
-class WithVersions(beam.PTransform):
+@beam.ptransform_fn
+def with_versions(inputs: Any, store: Store, *, mask: bool = False) -> Any:
     """Fills in each task's `source_version`, or with `mask` its `mask_version`, or fails it.
 
     It takes and gives several PCollections, since a local runner encodes whatever is flattened.
     """
-
-    def __init__(self, store: Store, *, mask: bool = False) -> None:
-        super().__init__()
-        self._finder = _Finder(store, mask)
-
-    def expand(self, inputs: Any) -> Any:
-        finder = self._finder
-        routed = [
-            tasks | f"Route{n}" >> beam.FlatMap(finder.route).with_outputs("remote", main="ready")
-            for n, tasks in enumerate(inputs)
-        ]
-        remote = [r.remote for r in routed] | beam.Flatten() | "Key" >> beam.Map(finder.keyed)
-        listed = (
-            remote
-            | "Folders" >> beam.MapTuple(lambda uri, _: (locations.parent(uri), 1))
-            | "CountWanted" >> beam.CombinePerKey(sum)
-            | "List" >> beam.FlatMapTuple(finder.list_folder)
-        )
-        found = (
-            (remote, listed)
-            | "Together" >> beam.Flatten()
-            | "Join" >> beam.GroupByKey()
-            | "Match" >> beam.FlatMapTuple(finder.match)
-            | "Batch" >> beam.BatchElements(min_batch_size=256, max_batch_size=256)
-            | "AskForTheRest" >> beam.FlatMap(finder.ask_all)
-        )
-        return *(r.ready for r in routed), found
+    finder = _Finder(store, mask)
+    routed = [
+        tasks | f"Route{n}" >> beam.FlatMap(finder.route).with_outputs("remote", main="ready")
+        for n, tasks in enumerate(inputs)
+    ]
+    remote = [r.remote for r in routed] | beam.Flatten() | "Key" >> beam.Map(finder.keyed)
+    listed = (
+        remote
+        | "Folders" >> beam.MapTuple(lambda uri, _: (locations.parent(uri), 1))
+        | "CountWanted" >> beam.CombinePerKey(sum)
+        | "List" >> beam.FlatMapTuple(finder.list_folder)
+    )
+    found = (
+        (remote, listed)
+        | "Together" >> beam.Flatten()
+        | "Join" >> beam.GroupByKey()
+        | "Match" >> beam.FlatMapTuple(finder.match)
+        | "Batch" >> beam.BatchElements(min_batch_size=256, max_batch_size=256)
+        | "AskForTheRest" >> beam.FlatMap(finder.ask_all)
+    )
+    return *(r.ready for r in routed), found
 
 
 class _Finder:
