@@ -15,6 +15,7 @@ from dctshield import Settings, Shield
 from dctshield.checks.control import with_noise
 from dctshield.copies import Copy
 from dctshield.jpeg.levels import levels_of, pixels_of
+from dctshield.jpeg.writer import write_jpeg
 from dctshield.models.families import DEFAULT_VAE, FAMILIES
 from dctshield.pixels import as_image, as_pixels
 
@@ -98,6 +99,23 @@ def test_only_a_copy_that_keeps_the_protection_passes(
     served = treat(Image.open(io.BytesIO(result.data)) if of_output else image)
     copy = Copy.read(samples.encoded(served, kind), samples.encoded(image))
     assert copy.measure(shield)["sd15"].protected == protected
+
+
+def test_a_mask_protects_its_subject_and_leaves_the_rest(shield, cat, drop):
+    image, mask = cat[0], np.zeros((96, 128), bool)
+    mask[:, :64] = True
+    result = shield.protect(image, mask)
+    output = Image.open(io.BytesIO(result.data))
+    control = as_image(with_noise(as_pixels(image), result.psnr, mask))
+
+    def subject(source):
+        return source.resize((64, 48), Image.Resampling.LANCZOS).crop((0, 0, 32, 48))
+
+    held = drop(subject(image), subject(output))
+    assert held >= 3 * max(drop(subject(image), subject(control)), 0.02)
+    assert not result.weak
+    plain = Image.open(io.BytesIO(write_jpeg(levels_of(as_pixels(image), 95), 95, image.size)))
+    assert np.array_equal(as_pixels(output)[:, 66:], as_pixels(plain)[:, 66:])
 
 
 def test_the_tuned_form_of_the_real_encoder_passes_its_check(shield):
