@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 import jpeglib
 import numpy as np
@@ -15,6 +14,7 @@ from dctshield.jpeg.tables import tables
 
 # jpeglib keeps global state in C.
 _LOCK = threading.Lock()
+_LIBRARY = "turbo210"
 _START_OF_FRAME, _START_OF_SCAN = 0xC0, 0xDA
 
 
@@ -22,14 +22,15 @@ def write_jpeg(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) ->
     """A baseline JFIF file for int16 planes (components, rows, columns, 8, 8)."""
     components = [component.numpy() for plane in levels for component in plane]
     used = tables(quality)[: len(levels)].numpy().astype(np.uint16)
-    with _LOCK, jpeglib.version("turbo210"), tempfile.TemporaryDirectory() as folder:
+    with _LOCK, tempfile.NamedTemporaryFile(suffix=".jpg") as file:
+        if jpeglib.version.get() != _LIBRARY:  # Setting it loads the library again.
+            jpeglib.version.set(_LIBRARY)
         image = jpeglib.from_dct(*components, qt=used)
         image.width, image.height = size
         sampling = [[2, 2], [1, 1], [1, 1]] if len(levels) == 2 else [[1, 1]]
         image.samp_factor = np.array(sampling)
-        path = Path(folder, "levels.jpg")
-        image.write_dct(str(path), flags=["+OPTIMIZE_CODING"])
-        return _numbered_from_one(bytearray(path.read_bytes()))
+        image.write_dct(file.name, flags=["+OPTIMIZE_CODING"])
+        return _numbered_from_one(bytearray(file.read()))
 
 
 def _numbered_from_one(data: bytearray) -> bytes:

@@ -55,6 +55,8 @@ def to_8_bits(samples: Samples) -> NDArray[np.uint8]:
 
 def rendering_of(tags: ColourTags, *, grey: bool, deep: bool) -> Rendering:
     """Keep the file's colour space, unless 8 bits cannot carry it."""
+    if tags == ColourTags():
+        return Rendering(to_8_bits, None)
     profile = profiles.usable(tags.profile, b"GRAY" if grey else b"RGB ")
     if tags.codes and tags.codes[1] in (profiles.PQ, profiles.HLG):
         profile = None  # One beside HDR codes is a stand-in for viewers that do not know them.
