@@ -183,9 +183,8 @@ def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Any]:
         name = names.key_of(inside)
         ours = any(inside == names.path_of(name, kind) for kind in names.FORMATS)
         if ours and not re.search("[\ud800-\udfff]", name):  # Beam's keys must be UTF-8.
-            yield _under(
-                name, "file" if entry.uri == output.uri(path) else "old_copy", (path, entry)
-            )
+            place = "file" if entry.uri == output.uri(path) else "old_copy"
+            yield _under(name, place, (path, entry))
 
 
 def _sorted_out(values: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
