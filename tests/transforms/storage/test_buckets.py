@@ -58,6 +58,12 @@ def test_another_writer_s_change_is_seen_at_once(store, folder):
     assert before.version != after.version == store.info(f"{folder}/a").version
 
 
+def test_a_write_gives_the_version_that_a_listing_will(store, folder):
+    written = store.write(f"{folder}/a", b"one")
+    [listed] = store.files(folder)
+    assert written is None if folder.startswith("s3:") else written[:3] == listed[:3]
+
+
 def test_folders_and_absence(store, folder):
     for name in ("a/b/c", "a/d", "ab"):
         store.write(f"{folder}/{name}", b"x")

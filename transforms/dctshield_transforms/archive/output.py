@@ -12,7 +12,7 @@ from dctshield_transforms import locations
 from dctshield_transforms.archive import names
 from dctshield_transforms.archive.faults import RunError
 from dctshield_transforms.archive.rows import SCHEMA_VERSION, ResultRow, check_version
-from dctshield_transforms.storage import Store
+from dctshield_transforms.storage import Entry, Store
 
 DESCRIPTION = "dctshield.json"
 
@@ -118,8 +118,8 @@ class Output:
         """A file, or None if it is not there."""
         return self.store.read_if_there(self.uri(path))
 
-    def write(self, path: str, data: bytes, content_type: str = "application/octet-stream") -> None:
-        self.store.write(self.uri(path), data, content_type, staging=self.uri(".drafts"))
+    def write(self, path: str, data: bytes, kind: str = "application/octet-stream") -> Entry | None:
+        return self.store.write(self.uri(path), data, kind, staging=self.uri(".drafts"))
 
     def delete(self, path: str) -> None:
         self.store.delete(self.uri(path))

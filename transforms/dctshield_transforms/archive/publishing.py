@@ -92,14 +92,16 @@ class Publisher:
         record = record.located(self._output)
         self._note_pictures(record, data, origins)
         was = next((holder for holder in self._holders if holder.is_published), None)
-        written = bool(data) and self._write(record, data or b"")
-        self._clear_other_files(record, data)
-        if record.file and record.file.output_uri and data:
-            with self._writing(record.path or ""):
-                entry = self._output.store.file_info(record.file.output_uri)
+        written = bool(data) and not self._is_in_place(record)
+        if record.file and data:
+            path, kind = record.path or "", f"image/{record.file.format}"
+            with self._writing(path):
+                entry = self._output.write(path, data, kind) if written else None
+                entry = entry or self._output.store.file_info(self._output.uri(path))
             # If another run has replaced the file meanwhile, the next one will look at it.
             version = entry.version if entry.size == len(data) else None
             record = record._replace(file=record.file._replace(output_version=version))
+        self._clear_other_files(record, data)
         listed = was and any(was.path in stored.files for stored in self._stored())
         record = self.record(
             record._replace(effect=_effect(was if listed else None, record, written))
@@ -126,15 +128,9 @@ class Publisher:
             others = (origin for origin in origins if origin.name != record.name)
             self.pictures.add(picture, record, *others)
 
-    def _write(self, record: Record, data: bytes) -> bool:
-        """Write the file unless it is there already, and tell which."""
-        assert record.file
-        path = record.path or ""
-        if self._found.get(self._output.uri(path)) == record.file.output_sha256:
-            return False
-        with self._writing(path):
-            self._output.write(path, data, f"image/{record.file.format}")
-        return True
+    def _is_in_place(self, record: Record) -> bool:
+        found = self._found.get(self._output.uri(record.path or ""))
+        return record.file is not None and found == record.file.output_sha256
 
     def _clear_other_files(self, record: Record, data: bytes | None) -> None:
         output, kept = self._output, record.path if data else None

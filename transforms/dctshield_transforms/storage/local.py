@@ -44,7 +44,7 @@ class LocalDisk:
         with self.open(path) as file:
             return file.read()
 
-    def write(self, path: str, data: bytes, content_type: str, staging: str | None) -> None:
+    def write(self, path: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
         folder = os.path.dirname(path)
         # The folders above the one that holds `staging` are spelled as the user typed them.
         top = os.path.dirname(staging or path)
@@ -62,6 +62,7 @@ class LocalDisk:
                 if any(map(_is_alias, _steps(path, top))):
                     raise OSError(errno.EEXIST, "this disk holds the name in another letter case")
                 os.replace(draft, path)
+                return self.info(path)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(draft)

@@ -52,9 +52,10 @@ class Remote:
     def read(self, uri: str, limit: int | None) -> bytes:
         return self.fs.cat_file(uri)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> None:
+    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
         self.fs.makedirs(locations.parent(uri), exist_ok=True)
         self.fs.pipe_file(uri, data)
+        return None
 
     def delete(self, uri: str) -> None:
         self.fs.rm_file(uri)
@@ -90,7 +91,7 @@ class Web(Remote):
                     break
         return bytes(body)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> None:
+    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
         raise NotImplementedError("a web address cannot be written")
 
     def children(self, folder: str) -> Iterator[Entry]:
@@ -156,7 +157,7 @@ class Gcs(Bucket):
             return {"type": "directory"}
         return self.fs.call("GET", "b/{}/o/{}", bucket, key, json_out=True)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> None:
+    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
         """Send the checksum with the data, so that GCS refuses a damaged upload.
 
         gcsfs compares checksums only afterwards, when the damaged object is already public.
@@ -169,13 +170,15 @@ class Gcs(Bucket):
             f"{json.dumps({'name': key, 'md5Hash': digest})}\r\n"
             f"--{boundary}\r\nContent-Type: {content_type}\r\n\r\n"
         )
-        self.fs.call(
+        stored = self.fs.call(
             "POST",
             self.fs.base.replace("/storage/v1/", f"/upload/storage/v1/b/{bucket}/o"),
             uploadType="multipart",
             headers={"Content-Type": f"multipart/related; boundary={boundary}"},
             data=b"".join([head.encode(), data, f"\r\n--{boundary}--".encode()]),
+            json_out=True,
         )
+        return _entry(uri, stored)
 
     def _page(
         self, bucket: str, prefix: str, delimiter: str | None, token: str | None
@@ -194,8 +197,9 @@ class S3(Bucket):
         # s3fs would cut a key at `?versionId=`.
         self.fs.split_path = lambda path: (*_bucket_and_key(path), None)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> None:
+    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
         self.fs.pipe_file(uri, data, ContentType=content_type)
+        return None
 
     def _page(
         self, bucket: str, prefix: str, delimiter: str | None, token: str | None

@@ -107,8 +107,8 @@ class Store:
         content_type: str = "application/octet-stream",
         *,
         staging: str | None = None,
-    ) -> None:
-        """Create or replace a file in one step: a reader sees all of it, or none.
+    ) -> Entry | None:
+        """Create or replace a file in one step, and give its entry if the store's answer has one.
 
         On a local disk the file is drafted under a hidden name that listings leave out, and a
         killed process may leave that draft behind. `staging` names a folder on the same disk to
@@ -116,7 +116,7 @@ class Store:
         """
         local = staging and locations.scheme_of(staging) == locations.LOCAL
         drafts = locations.canonical(staging) if staging and local else None
-        self._call(location, lambda backend, uri: backend.write(uri, data, content_type, drafts))
+        return self._call(location, lambda to, uri: to.write(uri, data, content_type, drafts))
 
     def delete(self, location: str) -> None:
         """Remove a file, if it is there."""
