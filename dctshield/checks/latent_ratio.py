@@ -29,6 +29,7 @@ class Device(Protocol):
     """Where encoders run. A `Solver` is one."""
 
     device: torch.device
+    pass_pixels: int
 
     @property
     def tile(self) -> int: ...
@@ -75,13 +76,14 @@ class Checker:
     def _norms(self, images: Sequence[Pixels], mask: Pixels | None) -> list[float]:
         """For images of one shape. Small ones share a pass, and a large one goes in tiles."""
         device, side = self._on.device, self._on.tile
+        room = min(self._on.pass_pixels, side**2)
         totals = torch.zeros(len(images), device=device)
         for tile in View.own((images[0].shape[1], images[0].shape[0])).tiles(side):
             part = np.s_[tile.down.first : tile.down.last, tile.across.first : tile.across.last]
             if mask is None or mask[part].any():
                 weights = None if mask is None else to_tensor(mask[part], device)[0] / 255
                 batch = torch.stack([to_tensor(image[part], device) for image in images])
-                latents = torch.cat([*map(self._encoder, batch.split(side**2 // tile.area or 1))])
+                latents = torch.cat([*map(self._encoder, batch.split(room // tile.area or 1))])
                 totals += torch.stack([energy(latent, weights) for latent in latents])
         return totals.sqrt().tolist()
 

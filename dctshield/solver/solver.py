@@ -56,7 +56,7 @@ class Solver:
         else:
             fits = min(MAX_TILE**2, int(min(0.7 * free, _SHARED_BYTES) / cost))
         self.batch_size = batch_size or (4 if device.type == "cpu" else min(16, fits // 512**2 + 1))
-        #: Pixels that one pass may hold.
+        #: Pixels that one pass may hold. It always holds one tile, so 0 is one at a time.
         self.pass_pixels = self._most_pixels = max(fits, MIN_TILE**2)
         self._waiting: deque[_Job] = deque()
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
@@ -230,12 +230,13 @@ class Solver:
 
     def _shrink_passes(self, error: Exception, pixels: int) -> bool:
         """After running out of memory, drop the CUDA graphs, or else halve the work of a pass."""
-        if not devices.is_out_of_memory(error) or min(pixels, self.pass_pixels) <= MIN_TILE**2:
+        if not devices.is_out_of_memory(error) or not self.pass_pixels:
             return False
         if any([objective.encoder.recover(error) for objective in self.objectives]):  # noqa: C419
             return True
-        self.pass_pixels = max(MIN_TILE**2, min(pixels, self.pass_pixels) // 2)
-        log.warning("Out of memory; going on with %d pixels a pass", self.pass_pixels)
+        half = min(pixels, self.pass_pixels) // 2
+        self.pass_pixels = half if half >= MIN_TILE**2 else 0
+        log.warning("Out of memory; going on with up to %d pixels a pass", max(half, MIN_TILE**2))
         return True
 
     def _blamed(self, error: Exception) -> Exception:

@@ -12,6 +12,7 @@ from dctshield.views.draw import Views
 
 class Cpu:
     device = torch.device("cpu")
+    pass_pixels = 1024**2
 
     def __init__(self, tile):
         self.tile, self.passes = tile, []

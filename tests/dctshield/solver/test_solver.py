@@ -105,6 +105,12 @@ def test_out_of_memory_shrinks_the_batch_and_then_the_tile(shield, intercept):
     assert [(result.steps, result.latent_ratio < 1) for result in results] == [(6, True)] * 2
 
 
+def test_small_photos_that_fit_only_alone_are_stepped_and_checked_alone(shield, intercept):
+    intercept(short_of_memory(32 * 32))
+    results = together(shield, [samples.photo(name, (32, 32)) for name in NAMES[:3]])
+    assert [(result.steps, result.latent_ratio < 1) for result in results] == [(6, True)] * 3
+
+
 def test_a_photo_waits_its_turn_when_others_fill_the_device(shield, monkeypatch):
     resident, begin, end = [], Search.begin, Search.end
 
