@@ -133,8 +133,9 @@ class Settings:
     )
     metadata: str = option(
         "safe",
-        "safe keeps credit, caption, keywords, date and camera, and drops GPS and serial numbers",
-        choices=("safe", "all", "none"),
+        "safe keeps credit, caption, keywords, date and camera, and drops GPS, serial numbers and "
+        "the names of tagged people; credit keeps only author, copyright, licence and opt-outs",
+        choices=("safe", "all", "credit", "none"),
     )
     device: str = option("auto", "auto, cpu, mps, cuda or cuda:N")
     batch_size: int | None = option(

@@ -57,6 +57,15 @@ def with_new_metadata(data: bytes, photo: Photo) -> bytes:
     return join(parts, parts.colour.profile, photo.metadata, parts.marker)
 
 
+def with_verdict(data: bytes, weak: bool) -> bytes:
+    """A protected file whose marker gives a new verdict, after a limit has changed."""
+    parts = split(data)
+    fields = _fields(parts)
+    if fields is None or fields["weak"] == weak:
+        return data
+    return join(parts, parts.colour.profile, parts.metadata, _encode(fields | {"weak": weak}))
+
+
 def read_marker(data: bytes) -> dict[str, Any] | None:
     """The marker's fields, if dctshield wrote this very image. Decodes no pixels."""
     try:
