@@ -11,13 +11,12 @@ import subprocess
 import sys
 import threading
 import traceback
-import types
 from urllib.parse import parse_qs, urlsplit
 
 import fsspec
-import gcsfs.retry
 import pytest
 
+import scripted_gcs
 from dctshield_transforms.manifests import Input, read_manifests
 from dctshield_transforms.storage import StorageError, Store, local, remote
 from dctshield_transforms.storage import store as store_module
@@ -26,19 +25,15 @@ from dctshield_transforms.storage import store as store_module
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
     monkeypatch.setattr(store_module, "BACKOFF", (0, 0, 0))
-
-    async def no_pause(seconds):
-        pass
-
-    quick = types.SimpleNamespace(**vars(gcsfs.retry.asyncio) | {"sleep": no_pause})
-    monkeypatch.setattr(gcsfs.retry, "asyncio", quick)
+    with scripted_gcs.no_pauses():
+        yield
 
 
 @contextlib.contextmanager
 def serving(answer):
-    """A loopback server whose `answer(path)` gives a status and a body.
+    """A loopback server whose `answer(path)` gives a status, a body and perhaps its size.
 
-    For an upload it is given the request's parts in place of the path.
+    With no status, it hangs up. For an upload it is given the request's parts in place of the path.
     """
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -51,8 +46,12 @@ def serving(answer):
             parts = email.message_from_bytes(head + body).get_payload()
             self.reply(*answer([part.get_payload(decode=True) for part in parts]))
 
-        def reply(self, status, body):
+        def reply(self, status, body, size=None):
+            if not status:
+                return
             self.send_response(status)
+            if size:
+                self.send_header("Content-Length", str(size))
             self.end_headers()
             if self.command != "HEAD":
                 self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
@@ -94,6 +93,38 @@ def test_a_transient_fault_is_retried():
     statuses = [200, 503, 429]
     with serving(lambda path: (statuses.pop(), b"photo")) as host:
         assert Store().read(f"{host}/a.jpg") == b"photo"
+
+
+def reader(scheme, host):
+    if scheme == "s3":
+        options = {"key": "id", "secret": "made-up", "endpoint_url": host}
+        return Store(options | {"config_kwargs": {"retries": {"max_attempts": 0}}}), "s3://b/a.jpg"
+    return gcs_at(host), "gs://b/a.jpg" if scheme == "gs" else f"{host}/a.jpg"
+
+
+@pytest.mark.parametrize("scheme", ["http", "gs", "s3"])
+def test_a_download_that_is_cut_is_tried_again(scheme):
+    bodies = [b"photo", b"pho"]
+    with serving(lambda path: (200, bodies.pop(), 5)) as host:
+        store, uri = reader(scheme, host)
+        assert store.read(uri) == b"photo"
+
+
+@pytest.mark.parametrize("scheme", ["http", "gs"])
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ((200, b"pho", 5), "the server's answer was cut short or garbled"),
+        ((None, b""), "the server's answer was cut short or garbled"),
+        ((500, b""), "the server answered 500 Internal Server Error"),
+        ((502, b""), "the server answered 502 Bad Gateway"),
+    ],
+)
+def test_a_servers_lasting_fault_is_transient_and_named(scheme, answer, cause):
+    with serving(lambda path: answer) as host:
+        store, uri = reader(scheme, host)
+        errors = [failure(store.read, uri), failure(store.fetch, uri)]
+    assert [(error.kind, str(error)) for error in errors] == [("transient", f"{uri}: {cause}")] * 2
 
 
 def test_the_limit_holds_when_a_server_declares_no_size():

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import errno
+import http.client
+
+import aiohttp
+from aiohttp.http_exceptions import HttpProcessingError
 
 from dctshield.errors import ErrorOfKind
 
@@ -37,7 +41,7 @@ class StorageError(ErrorOfKind):
     |---|---|
     | `missing` | No such file, folder or bucket |
     | `forbidden` | No permission, or no credentials |
-    | `transient` | A time-out or a server's fault that outlasted the retries |
+    | `transient` | A time-out, a cut connection or a server's fault that outlasted the retries |
     | `disk_full` | No space or quota left |
     | `too_large` | Past the caller's byte limit |
     | `bad_location` | Not a file, or a name that the store cannot hold |
@@ -55,25 +59,63 @@ def is_damaged_upload(error: BaseException) -> bool:
     return "match calculated MD5 hash" in str(error)
 
 
+def lacks_credentials(error: BaseException) -> bool:
+    """Whether the client found no credentials. It would never look for them again."""
+    return type(error).__name__ in _NO_CREDENTIALS
+
+
 def kind_of(error: BaseException) -> str:
     """Sort an exception of the operating system, gcsfs, s3fs or aiohttp."""
-    if is_damaged_upload(error):
+    error = _unwrapped(error)
+    if is_damaged_upload(error) or _is_broken_answer(error):
         return "transient"
-    cause = error.__cause__
-    for candidate in (error, cause):
-        status = getattr(candidate, "status", None) or getattr(candidate, "code", None)
-        if isinstance(status, int) and status >= 400:
-            return _BY_STATUS.get(status, "transient")
+    if status := _status_of(error):
+        return _BY_STATUS.get(status, "transient")
     if isinstance(error, FileNotFoundError):
-        # fsspec's web client reports any failure, a refused connection too, as a missing file.
-        unreachable = isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError)
-        return "transient" if unreachable else "missing"
-    if isinstance(error, PermissionError) or type(error).__name__ in _NO_CREDENTIALS:
+        return "missing"
+    if isinstance(error, PermissionError) or lacks_credentials(error):
         return "forbidden"
+    if str(error).startswith(("Forbidden", "Bucket is requester pays")):  # gcsfs
+        return "forbidden"
+    if isinstance(error, aiohttp.ClientConnectionError):
+        return "transient"
     if isinstance(error, OSError):
-        if str(error).startswith("Forbidden"):  # gcsfs
-            return "forbidden"
         return _BY_ERRNO.get(error.errno or 0, "transient")
     if isinstance(error, ValueError) or type(error).__name__ == "ParamValidationError":
         return "bad_location"
     return "unsupported" if isinstance(error, TypeError | NotImplementedError) else "transient"
+
+
+def cause_of(error: BaseException) -> str:
+    """What went wrong, in words for a message. They may hold a secret."""
+    error = _unwrapped(error)
+    if kind_of(error) == "missing":
+        return "no such file or folder"
+    if is_stall(error):
+        return "the server stopped answering"
+    if _is_broken_answer(error):
+        return "the server's answer was cut short or garbled"
+    if status := _status_of(error):
+        said = str(getattr(error, "message", "")).removesuffix(f", {status}")
+        return f"the server answered {status} {said or http.client.responses.get(status, '')}"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """fsspec's web client reports any failure, even a refused connection, as a missing file."""
+    cause = error.__cause__
+    hidden = isinstance(cause, aiohttp.ClientError | OSError)
+    return cause if cause and hidden and isinstance(error, FileNotFoundError) else error
+
+
+def _is_broken_answer(error: BaseException) -> bool:
+    """aiohttp gives an answer that it cannot parse the status 400, as if the request were bad."""
+    broken = aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError | HttpProcessingError
+    return isinstance(error, broken) or isinstance(error.__cause__, broken)
+
+
+def _status_of(error: BaseException) -> int | None:
+    if type(error).__name__ == "ProxyError" and not error.args:  # How gcsfs reports a 502.
+        return 502
+    status = getattr(error, "status", None) or getattr(error, "code", None)
+    return status if isinstance(status, int) and status >= 400 else None

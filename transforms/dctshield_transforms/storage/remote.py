@@ -132,6 +132,13 @@ class Gcs(Bucket):
 
     def __init__(self, location: str, options: dict[str, Any]) -> None:
         super().__init__(location, {"requests_timeout": _timeout()} | options)
+        # When it finds no credentials, gcsfs silently becomes anonymous and stays so.
+        if self.fs.credentials.method == "anon" and self.fs.credentials.token is None:
+            self.fs.clear_instance_cache()
+            raise PermissionError(
+                "found no Google credentials; run `gcloud auth application-default login`, or for "
+                'a public bucket give the storage options {"token": "anon"}'
+            )
         # gcsfs logs a traceback for each fault that it then raises.
         logging.getLogger("gcsfs").addFilter(_has_no_traceback)
 
@@ -193,7 +200,8 @@ class S3(Bucket):
     """Amazon S3 and stores that speak its protocol."""
 
     def __init__(self, location: str, options: dict[str, Any]) -> None:
-        super().__init__(location, options)
+        # s3fs does not retry a cut connection when it reads a file in parts side by side.
+        super().__init__(location, {"max_concurrency": 1} | options)
         # s3fs would cut a key at `?versionId=`.
         self.fs.split_path = lambda path: (*_bucket_and_key(path), None)
 

@@ -16,7 +16,14 @@ import fsspec
 
 from dctshield_transforms import locations
 from dctshield_transforms.storage.entry import Entry
-from dctshield_transforms.storage.errors import StorageError, is_damaged_upload, is_stall, kind_of
+from dctshield_transforms.storage.errors import (
+    StorageError,
+    cause_of,
+    is_damaged_upload,
+    is_stall,
+    kind_of,
+    lacks_credentials,
+)
 from dctshield_transforms.storage.local import LocalDisk
 from dctshield_transforms.storage.reader import guarded_reader
 from dctshield_transforms.storage.remote import S3, Bucket, Gcs, Remote, Web
@@ -29,7 +36,6 @@ BACKOFF = (0.5, 1.0, 2.0, 4.0)
 
 _REMOTES: dict[str, type[Remote]] = {"gs": Gcs, "s3": S3, "http": Web, "https": Web}
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|cookie|header|connection", re.I)
-_EXPLANATIONS = {"missing": "no such file or folder"}
 _connecting = threading.Lock()
 _log = logging.getLogger(__name__)
 
@@ -44,7 +50,7 @@ class Store:
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         self._options = dict(options or {})
-        self._backends: dict[tuple[int, str, str], Backend] = {}
+        self._clients: dict[tuple[int, str, str], Remote] = {}
 
     def __reduce__(self) -> tuple[type[Store], tuple[dict[str, Any]]]:
         return Store, (self._options,)
@@ -181,24 +187,21 @@ class Store:
         except StorageError:
             raise
         except Exception as error:
-            kind = kind_of(error)
-            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            if is_stall(error):
-                cause = "the server stopped answering"
-            cause = self.redact(" ".join(str(_EXPLANATIONS.get(kind, cause)).split()))
+            if lacks_credentials(error) and (client := self._clients.pop(_client_key(uri), None)):
+                client.fs.clear_instance_cache()
+            cause = self.redact(" ".join(cause_of(error).split()))
             # The original is left out of the traceback, since its text may hold a secret.
-            raise StorageError(kind, f"{locations.public(uri)}: {cause}") from None
+            raise StorageError(kind_of(error), f"{locations.public(uri)}: {cause}") from None
 
     def _backend(self, uri: str) -> Backend:
         scheme = locations.scheme_of(uri)
         if scheme == locations.LOCAL:
             return LocalDisk()
-        # Clients do not survive a fork, so each process makes its own.
-        key = (os.getpid(), scheme, "" if scheme in _REMOTES else locations.split(uri)[1])
-        if key not in self._backends:
+        key = _client_key(uri)
+        if not (client := self._clients.get(key)):
             with _connecting, self._faults(uri):
-                self._backends[key] = self._connect(scheme, uri)
-        return self._backends[key]
+                client = self._clients[key] = self._connect(scheme, uri)
+        return client
 
     def _connect(self, scheme: str, uri: str) -> Remote:
         schemes = fsspec.available_protocols()
@@ -215,6 +218,12 @@ class Store:
         except ImportError as error:
             advice = "S3 needs an extra: pip install 'dctshield[s3]'" if scheme == "s3" else error
             raise StorageError("unsupported", f"{locations.public(uri)}: {advice}") from None
+
+
+def _client_key(uri: str) -> tuple[int, str, str]:
+    """Clients do not survive a fork, so each process makes its own."""
+    scheme, host, _ = locations.split(uri)
+    return os.getpid(), scheme, "" if scheme in _REMOTES else host
 
 
 @contextlib.contextmanager
