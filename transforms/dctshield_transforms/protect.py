@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -17,6 +18,7 @@ from dctshield import PhotoError, Protected, Settings, SettingsError, Shield
 from dctshield.options import require
 from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
 from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, TIMEOUT_LIMIT
+from dctshield_transforms.runtime.faults import ABOUT_THE_NAME, Sources
 from dctshield_transforms.runtime.fetching import unread
 from dctshield_transforms.runtime.protector import MakeShield, Protector
 from dctshield_transforms.storage import StorageError, Store
@@ -35,21 +37,25 @@ class Outcomes(NamedTuple):
 
     #: `(key, Protected)`, fit to publish.
     protected: beam.PCollection
-    #: `(key, Protected)`, short of the protection floor.
+    #: `(key, Protected)`, which misses the limit and must not be published.
     weak: beam.PCollection
     #: `(key, Failure)`.
     failed: beam.PCollection
 
 
 _COUNTERS = {tag: Metrics.counter(NAMESPACE, f"photos_{tag}") for tag in Outcomes._fields}
+# A bundle holds back this many photos that could not be read before it asks whose fault that is.
+_MAX_UNREAD = 100
 
 
 class Protect(beam.PTransform):
     """Protects `(key, photo)` or `(key, photo, mask)` elements, in batch or streaming.
 
     A photo or mask is a file's bytes or its location, which is read with fsspec's
-    `storage_options`. A bad photo goes to `failed`; a fault that would hit every photo fails the
-    bundle. `shield` is called once in each process, as `Shield` is, to load the model.
+    `storage_options`. A bad photo goes to `failed`. A fault that would hit every photo, such as an
+    outage or a missing grant, fails the bundle, so that the runner can try it again.
+
+    `shield` is called once in each process, as `Shield` is, to load the model.
     """
 
     def __init__(
@@ -85,6 +91,14 @@ class Protect(beam.PTransform):
         return outcomes
 
 
+class _Unread(NamedTuple):
+    """A photo whose file or mask could not be read, perhaps through no fault of its own."""
+
+    error: StorageError
+    is_mask: bool
+    try_again: Callable[[], Any]
+
+
 class _Solve(OverlappingDoFn):
     def __init__(
         self, pipeline: beam.Pipeline, protector: functools.partial[Protector], store: Store
@@ -92,15 +106,18 @@ class _Solve(OverlappingDoFn):
         super().__init__(pipeline)
         self._make_protector, self._store = protector, store
         self._max_bytes: int = protector.keywords["settings"].max_bytes
+        self._id = uuid.uuid4().hex
 
     def setup(self) -> None:
         super().setup()
         self.protector = self._make_protector(self.runtime)
+        self._sources = self.runtime.once(self._id, lambda: Sources(self._store, self._max_bytes))
 
     def start_bundle(self) -> None:
         super().start_bundle()
         self._element: Any = None
         self._places: list[WindowedValue] = []
+        self._unread: list[tuple[_Unread, list[WindowedValue]]] = []
 
     def process(
         self,
@@ -116,11 +133,21 @@ class _Solve(OverlappingDoFn):
         # Beam passes an element once for each of its windows, one after another. It is solved once.
         if element is not self._element:
             yield from self.finished()
+            if len(self._unread) >= _MAX_UNREAD:
+                yield from self._settled()
             self._element = element
             self._places = self.submit(functools.partial(self._protect, *element[1:]))
         self._places.append(WindowedValue(element[0], timestamp, (window,), pane))
 
-    def outputs(self, outcome: Protected | Failure, places: list[WindowedValue]) -> Iterator[Any]:
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from self._settled()
+
+    def outputs(
+        self, outcome: Protected | Failure | _Unread, places: list[WindowedValue]
+    ) -> Iterator[Any]:
+        if isinstance(outcome, _Unread):
+            self._unread.append((outcome, places))
+            return
         tag = "failed" if isinstance(outcome, Failure) else "weak" if outcome.weak else "protected"
         _COUNTERS[tag].inc()
         if isinstance(outcome, Protected) and not outcome.copied:
@@ -128,24 +155,58 @@ class _Solve(OverlappingDoFn):
         for place in places:
             yield TaggedOutput(tag, place.with_value((place.value, outcome)))
 
-    def _protect(self, photo: Any, mask: Any = None) -> Protected | Failure:
+    def _settled(self) -> Iterator[Any]:
+        """Finish the photos in flight. Those that could not be read fail alone, or fail the bundle.
+
+        They are judged last, so that the bundle's other photos can show that the store works.
+        """
+        yield from self.all_outputs()
+        # The store may work only because an outage has just ended, so refused photos get a new try.
+        for photo, places in self._checked_unread():
+            if photo.error.kind in ABOUT_THE_NAME:
+                self._unread.append((photo, places))
+            else:
+                self.submit(photo.try_again).extend(places)
+        yield from self.all_outputs()
+        for photo, places in self._checked_unread():
+            yield from self.outputs(self._failure(unread(photo.error, mask=photo.is_mask)), places)
+
+    def _checked_unread(self) -> list[tuple[_Unread, list[WindowedValue]]]:
+        held, self._unread = self._unread, []
+        if held:
+            self._sources.check()
+        return held
+
+    def _protect(self, photo: Any, mask: Any = None) -> Protected | Failure | _Unread:
+        data = None
         try:
-            with contextlib.ExitStack() as held:
-                data = self._bytes_of(photo, held)
+            with self._room_for(photo):
+                data = self._bytes_of(photo)
                 return self.protector.protect(data, None if mask is None else self._bytes_of(mask))
         except PhotoError as error:
-            return Failure(error.kind, self._store.redact(error.message))
+            return self._failure(error)
+        except StorageError as error:
+            if error.kind == "too_large":
+                return self._failure(unread(error))
+            return _Unread(error, data is not None, functools.partial(self._protect, photo, mask))
 
-    def _bytes_of(self, file: Any, held: contextlib.ExitStack | None = None) -> bytes:
-        """The bytes of a mask or, given `held` to count its download against memory, a photo."""
+    def _failure(self, error: PhotoError) -> Failure:
+        return Failure(error.kind, self._store.redact(error.message))
+
+    def _room_for(self, photo: Any) -> contextlib.AbstractContextManager[None]:
+        """Count a download against the process's memory. Bytes are in memory already."""
+        if isinstance(photo, bytes | bytearray | memoryview):
+            return contextlib.nullcontext()
+        size = self._sources.size(_location(photo))
+        return self.runtime.downloads.hold(min(size, self._max_bytes))
+
+    def _bytes_of(self, file: Any) -> bytes:
         if isinstance(file, bytes | bytearray | memoryview):
             return bytes(file)
-        if not (isinstance(file, str | os.PathLike) and os.fspath(file)):
-            raise PhotoError("bad_row", f"{repr(file)[:80]} is neither bytes nor a location")
-        try:
-            if held:
-                size = self._store.file_info(os.fspath(file)).size or 0
-                held.enter_context(self.runtime.downloads.hold(min(size, self._max_bytes)))
-            return self._store.read(os.fspath(file), self._max_bytes)
-        except StorageError as error:
-            raise unread(error, mask=held is None) from None
+        return self._sources.fetch(_location(file))[0]
+
+
+def _location(file: Any) -> str:
+    if not (isinstance(file, str | os.PathLike) and os.fspath(file)):
+        raise PhotoError("bad_row", f"{repr(file)[:80]} is neither bytes nor a location")
+    return os.fspath(file)

@@ -28,7 +28,7 @@ from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive import open_output, run_files
 from dctshield_transforms.manifests import check_input
-from dctshield_transforms.runtime import read_progress
+from dctshield_transforms.runtime import check_runner, read_progress
 
 # DirectRunner would first try to download Prism, and then fall back to this one.
 _LOCAL_RUNNER = "FnApiRunner"
@@ -48,6 +48,7 @@ def pipeline_options(flags: Sequence[str]) -> PipelineOptions:
         if direct.direct_num_workers != 1 and direct.direct_running_mode == "in_memory":
             direct.direct_running_mode = "multi_threading"
         return options
+    check_runner(standard.runner)
     try:
         beam.runners.create_runner(standard.runner)
     except (ImportError, ValueError) as error:

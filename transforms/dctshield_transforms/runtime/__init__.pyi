@@ -1,4 +1,7 @@
 from .bundles import RuntimeDoFn as RuntimeDoFn
+from .bundles import check_runner as check_runner
+from .faults import RunError as RunError
+from .faults import check_writable as check_writable
 from .fetching import unread as unread
 from .model import Model as Model
 from .process import Runtime as Runtime

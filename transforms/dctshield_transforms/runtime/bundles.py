@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, as_completed
@@ -9,10 +10,9 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
-from apache_beam.utils.shared import Shared
 
-from dctshield import WorkerError
-from dctshield_transforms.runtime.process import Runtime
+from dctshield import SettingsError, WorkerError
+from dctshield_transforms.runtime.process import runtime_of
 from dctshield_transforms.runtime.protector import Protector
 
 NAMESPACE = "dctshield"
@@ -22,7 +22,17 @@ _MODEL_LOAD_MS = Metrics.distribution(NAMESPACE, "model_load_ms")
 _SOLVER_MS = Metrics.distribution(NAMESPACE, "solver_ms")
 _STEPS = Metrics.distribution(NAMESPACE, "steps")
 
-_handles: weakref.WeakKeyDictionary[beam.Pipeline, Shared] = weakref.WeakKeyDictionary()
+_pipeline_ids: weakref.WeakKeyDictionary[beam.Pipeline, str] = weakref.WeakKeyDictionary()
+
+
+def check_runner(name: str) -> None:
+    """Refuse a runner that would give wrong results. `name` is spelled as for `--runner`."""
+    if name.rpartition(".")[2].lower().removesuffix("runner") == "dask":
+        raise SettingsError(
+            "dctshield cannot run on DaskRunner, which sends every element to every output and "
+            "runs only a pipeline's last branch, so weak photos would be published and others "
+            "lost. Choose another runner, or call dctshield.Shield in Dask's own tasks"
+        )
 
 
 def record_solve(seconds: float, steps: int) -> None:
@@ -35,10 +45,12 @@ class RuntimeDoFn(beam.DoFn):
     """A DoFn whose `runtime` is also that of the pipeline's other such DoFns in its process."""
 
     def __init__(self, pipeline: beam.Pipeline) -> None:
-        self._handle = _handles.setdefault(pipeline, Shared())
+        for runner in type(pipeline.runner).__mro__:
+            check_runner(runner.__name__)
+        self._pipeline_id = _pipeline_ids.setdefault(pipeline, uuid.uuid4().hex)
 
     def setup(self) -> None:
-        self.runtime: Runtime = self._handle.acquire(Runtime)
+        self.runtime = runtime_of(self._pipeline_id)
 
 
 class OverlappingDoFn(RuntimeDoFn):
@@ -54,8 +66,7 @@ class OverlappingDoFn(RuntimeDoFn):
         self._pending: dict[Future[Any], list[Any]] = {}
 
     def finish_bundle(self) -> Iterator[Any]:
-        for future in as_completed(list(self._pending)):
-            yield from self._collect(future)
+        yield from self.all_outputs()
 
     def submit(self, work: Callable[[], Any]) -> list[Any]:
         """Start `work`. The list that this returns is later given to `outputs`."""
@@ -64,6 +75,11 @@ class OverlappingDoFn(RuntimeDoFn):
     def finished(self) -> Iterator[Any]:
         """The outputs of the work that has finished, without waiting for the rest."""
         for future in [future for future in self._pending if future.done()]:
+            yield from self._collect(future)
+
+    def all_outputs(self) -> Iterator[Any]:
+        """The outputs of all the work that was started, each as soon as it has finished."""
+        for future in as_completed(list(self._pending)):
             yield from self._collect(future)
 
     def outputs(self, outcome: Any, places: list[Any]) -> Iterable[Any]:

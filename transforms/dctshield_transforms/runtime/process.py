@@ -77,3 +77,21 @@ class Runtime:
             yield photo
         finally:
             self._pixels.release(pixels)
+
+
+_runtimes: weakref.WeakValueDictionary[str, Runtime] = weakref.WeakValueDictionary()
+_latest: Runtime | None = None
+_finding = threading.Lock()
+
+
+def runtime_of(pipeline_id: str) -> Runtime:
+    """This process's runtime for a pipeline. It lives until another pipeline asks for its own.
+
+    A runner discards idle DoFns, and the model must outlast them. Beam's `Shared` would not do: it
+    keeps only the last object that anyone acquired, so RunInference's model and ours would each
+    push the other out.
+    """
+    global _latest
+    with _finding:
+        _latest = _runtimes[pipeline_id] = _runtimes.get(pipeline_id) or Runtime()
+        return _latest
