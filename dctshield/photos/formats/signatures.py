@@ -9,6 +9,9 @@ from dctshield.photos.metadata import directories
 
 READABLE = "JPEG, PNG, TIFF, WebP, AVIF, HEIC, JPEG XL, PSD, GIF, BMP and camera RAW"
 
+#: The start of a zip, gzip, bzip2, xz, 7z, RAR, Zstandard or tar file.
+ARCHIVE = rb"PK[\x03\x05]|\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\(\xb5/\xfd|.{257}ustar"
+
 _PHOTOS = {
     "JPEG": rb"\xff\xd8",
     "PNG": rb"\x89PNG",
@@ -38,7 +41,7 @@ _NOT_IMAGES = {
     "video or sound": rb"....(ftyp|moov|mdat|wide|free)|RIFF....(AVI |WAVE)|\x1aE\xdf\xa3|OggS|ID3"
     rb"|fLaC|FLV\x01|0&\xb2u|\0\0\x01[\xb3\xba]|(....)?G.{187}(....)?G.{187}(....)?G",
     "a PDF": rb"%PDF-",
-    "an archive": rb"PK[\x03\x05]|\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\(\xb5/\xfd|.{257}ustar",
+    "an archive": ARCHIVE,
     "a document, database or system file": rb"\xd0\xcf\x11\xe0|SQLite format|PAR1|bplist|\x7fELF"
     rb"|\0\0\0\x01Bud1|\0\x05\x16\x07",
     "text": rb"\xff\xfe|\xfe\xff|[^\0-\x08\x0e-\x1a]+\Z",

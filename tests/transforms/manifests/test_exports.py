@@ -6,6 +6,7 @@ import io
 import os
 import sqlite3
 import sys
+import tarfile
 import zipfile
 
 import apache_beam as beam
@@ -137,7 +138,9 @@ def test_sparks_markers_are_no_manifests(tmp_path, pattern):
         write(tmp_path / name, '{"added": []}')
     write(tmp_path / "_temporary/0/part-1.csv", "uri\n/half.jpg\n")
     found = outcomes(tmp_path / pattern)
-    assert [row for row in found if row[1] != "system_file"] == [("/a.jpg", None)]
+    assert [row for row in found if row[1] not in ("system_file", "system_folder")] == [
+        ("/a.jpg", None)
+    ]
 
 
 def test_a_json_array_may_be_one_long_line_up_to_its_limit(tmp_path, monkeypatch):
@@ -183,10 +186,24 @@ def test_a_workbook_that_is_unclear_is_explained(tmp_path):
         outcomes(workbook(tmp_path / "two.xlsx", live=table, withdrawn=table))
     with pytest.raises(InputError, match="the columns found are 'path'"):
         outcomes(workbook(tmp_path / "other.xlsx", live=[["path"], ["a.jpg"]]))
-    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
-        archive.writestr("a.jpg", "x")
-    with pytest.raises(InputError, match="unpack a zip file"):
-        outcomes(tmp_path / "photos.zip")
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz", "a.tar.bz2", "a.tar.xz", "zip"])
+def test_an_archive_is_told_to_unpack(tmp_path, name):
+    photo = write(tmp_path / "a.jpg")
+    if name.endswith("zip"):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.write(photo)
+    else:
+        with tarfile.open(tmp_path / name, "w:" + name[6:]) as archive:
+            archive.add(photo)
+    with pytest.raises(InputError, match="an archive, is not read; unpack it"):
+        outcomes(tmp_path / name)
+
+
+def test_a_workbook_without_its_suffix_is_no_archive(tmp_path):
+    path = workbook(tmp_path / "export", live=[["uri"], ["/a.jpg"]])
+    assert outcomes(path) == [("/a.jpg", None)]
 
 
 @pytest.mark.parametrize("name", ["catalogue.db", "Lightroom.lrcat", "catalogue", "m.csv"])

@@ -37,6 +37,10 @@ SAVED = {
     '"x/b, c.jpg", , , 1.50',
     "joined.csv": CLEAN.replace('\n"', '\n\ufeffuri,mask_uri,preset,id\n"'),
     "backslash.csv": CLEAN.replace("x/", "x\\"),
+    "total.csv": CLEAN + "Total,,,8.5\n",
+    "fenced.csv": f"```csv\n{CLEAN}```\n\n",
+    "fenced.jsonl": f"\n```jsonl\n{JSON}```",
+    "fenced.json": "~~~json\n[" + JSON.replace("\n\n", ",\n") + "]\n~~~\n",
     "lines.jsonl": JSON,
     "part-00000": JSON,
     "array.json": "[\n " + JSON.replace("\n\n", ",\n") + "]",
@@ -73,6 +77,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, name, form):
     [
         ("m.txt", '# photos\na.jpg\r\n\n#1, 2.jpg\n"b c.jpg"'),
         ("m.txt", "uri\na.jpg\n#1, 2.jpg\nb c.jpg"),
+        ("m.txt", "```\r\na.jpg\r\n#1, 2.jpg\r\nb c.jpg\r\n```\r\n"),
         ("m.json", '["a.jpg", "#1, 2.jpg", "b c.jpg"]'),
         ("m.csv", 'a.jpg\n"#1, 2.jpg"\nb c.jpg'),
         ("m.csv", 'URI\na.jpg\n#1, 2.jpg\n"b c.jpg"'),
@@ -86,6 +91,16 @@ def test_lists(tmp_path, name, text):
 def test_output_name_is_a_column_of_its_own(tmp_path):
     rows = rows_of(tmp_path, "m.csv", "uri,Output Name\na.heic, web/007.jpg\nb.jpg,\n")
     assert [(row.output_name, row.extra) for row in rows] == [("web/007.jpg", {}), (None, {})]
+
+
+def test_a_fence_inside_a_value_stays(tmp_path):
+    [row] = rows_of(tmp_path, "m.csv", 'uri,note\na.jpg,"run\n```\n\nls\n```\n"\n')
+    assert row.extra == {"note": "run\n```\n\nls\n```\n"}
+
+
+def test_a_row_that_names_a_photo_is_no_total(tmp_path):
+    rows = rows_of(tmp_path, "m.csv", "brand,uri\nTotal,/a.jpg\nTotal,\n")
+    assert [row.source_uri for row in rows] == ["/a.jpg"]
 
 
 def test_a_byte_that_is_not_text_makes_no_folder(tmp_path):

@@ -49,7 +49,6 @@ def test_a_scan_skips_what_is_no_photo(tmp_path):
         "notes.txt": "not_a_photo",
         "._a.JPG": "system_file",
         "x/Thumbs.db": "system_file",
-        "x/@eaDir/a.JPG/thumb.jpg": "system_file",
     }
     make(tmp_path / ".in", *expected)
     assert kinds_in(tmp_path / ".in") == expected
@@ -112,7 +111,7 @@ def test_an_unreadable_folder_or_name_fails_alone(tmp_path, monkeypatch):
         return real(folder)
 
     make(tmp_path, "a.jpg", "locked/b.jpg", "lost+found/c")
-    expected = {"a.jpg": None, "locked": "unlisted", "lost+found": "system_file"}
+    expected = {"a.jpg": None, "locked": "unlisted", "lost+found": "system_folder"}
     try:
         make(tmp_path, "caf\udce9.jpg")
         expected["caf\\udce9.jpg"] = "bad_name"

@@ -37,7 +37,7 @@ def test_an_id_that_is_no_integer_moves_to_extra(given, number, extra):
     assert (row.manifest_row, row.extra, row.status) == (number, extra, None)
 
 
-def test_values_become_text_and_nulls_are_left_out():
+def test_values_become_text_and_nulls_and_bytes_are_left_out():
     day = datetime.date(2020, 1, 2)
     extra = {"n": 7, "price": decimal.Decimal("1.50"), "sold": True, "day": day, "tags": ["é"]}
     extra |= {"none": None, "nan": float("nan"), "blob": memoryview(b"a\xff"), 5: "", "s": "\udce9"}
@@ -46,7 +46,7 @@ def test_values_become_text_and_nulls_are_left_out():
     assert (row.source_version, row.output_name) == ("2020-01-02", "12")
     assert row.extra == {
         **{"n": "7", "price": "1.50", "sold": "true", "day": "2020-01-02", "tags": '["é"]'},
-        **{"blob": "a\\xff", "5": "", "s": "\\udce9"},
+        **{"5": "", "s": "\\udce9"},
     }
 
 

@@ -7,9 +7,11 @@ from dctshield_transforms.manifests.kinds import status_of
 from dctshield_transforms.manifests.parts import INCOMPLETE_KINDS
 from dctshield_transforms.manifests.read import ReadManifests, read_manifests
 from dctshield_transforms.manifests.row import PhotoRow
+from dctshield_transforms.manifests.system_folders import LEFT_OUT_FOLDER
 
 __all__ = [
     "INCOMPLETE_KINDS",
+    "LEFT_OUT_FOLDER",
     "Input",
     "InputError",
     "PhotoRow",

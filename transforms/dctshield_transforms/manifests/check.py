@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from dctshield_transforms import locations
-from dctshield_transforms.manifests import globs
+from dctshield_transforms.manifests import deliveries, formats, globs, kinds
 from dctshield_transforms.manifests.input import Input, InputError
 from dctshield_transforms.manifests.parts import WHOLE, Part, find_input, split_part
 from dctshield_transforms.manifests.row import PhotoRow
@@ -39,7 +39,8 @@ def check_input(source: Input) -> None:
 def default_source_root(source: Input) -> str:
     """The folder whose layout the output mirrors: the input itself, or the one that holds it.
 
-    Of several inputs, the deepest folder that holds them all, or else the first one's.
+    For an inventory's `manifest.json`, it is the bucket that the inventory lists. Of several
+    inputs, it is the deepest folder that holds them all, or else the first one's.
     """
     roots = [_root_of(source, location) for location in source.locations]
     shared = locations.shared_folder(*roots)
@@ -63,6 +64,11 @@ def _root_of(source: Input, location: str) -> str:
     entry = find_input(source, location)
     if entry is None:
         return locations.public(globs.split_pattern(source.store, location)[0])
+    if not entry.is_folder and kinds.suffix_of(entry.uri) == ".json":
+        with formats.opened(source, entry.uri) as file:
+            delivery = deliveries.read_delivery(file, entry.uri)
+        if delivery and delivery.bucket:
+            return delivery.bucket
     return locations.public(entry.uri if entry.is_folder else locations.parent(entry.uri))
 
 

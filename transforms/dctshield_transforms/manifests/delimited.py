@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dctshield_transforms.manifests.kinds import has_photo_suffix
 from dctshield_transforms.manifests.lines import Line
-from dctshield_transforms.manifests.text_row import TextRow, check_columns, photo_column
+from dctshield_transforms.manifests.text_row import TextRow, check_columns, column_key, photo_column
 
 _DELIMITERS = ",;\t|"
 # A header of one column shows no delimiter, and then a comma in a row is part of the name.
@@ -19,6 +19,7 @@ _NO_DELIMITER = "\x1f"
 # What psql draws below the header of an aligned table, and what it prints after any table.
 _RULE = re.compile(r"-{3}[-+]*")
 _ROW_COUNT = re.compile(r"\(\d+ rows?\)")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.I)
 
 
 class Header(NamedTuple):
@@ -54,11 +55,14 @@ def likeliest_header(head: list[Line]) -> Header:
 
 
 def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterator[TextRow]:
-    """The rows below `header`, without empty ones and repeats of the header."""
+    """The rows below `header`, without empty ones, totals and repeats of the header."""
     check_columns(header.names, uri_column, f"line {header.first_line}")
     names = _distinct(header.names)
     unnamed = {new for new, old in zip(names, header.names, strict=True) if not old}
     body = (line for line in lines if line[0] > header.last_line)
+    photos = [column_key(name) for name in header.names].index(
+        photo_column(names, uri_column) or ""
+    )
     aligned = False
     for number, cells in _rows(body, header):
         place = f"line {number}"
@@ -71,6 +75,13 @@ def read_table(lines: Iterable[Line], header: Header, uri_column: str) -> Iterat
             aligned = True
             continue
         if not any(stripped) or stripped == header.names or _ROW_COUNT.fullmatch(alone):
+            continue
+        label = next(filter(None, stripped))
+        if (
+            len(names) > 1
+            and _TOTAL.fullmatch(label)
+            and "".join(stripped[photos:][:1]) in ("", label)
+        ):
             continue
         values = itertools.chain(stripped if aligned else cells, itertools.repeat(""))
         pairs = zip(names, values, strict=False)

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 
 from dctshield_transforms import locations
-from dctshield_transforms.storage import Entry, Store
+from dctshield_transforms.manifests.sidecars import Found, with_sidecars
+from dctshield_transforms.storage import Store
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -31,18 +32,20 @@ def split_pattern(store: Store, location: str) -> tuple[str, list[str]]:
     return folder, parts
 
 
-def candidates(store: Store, folder: str, parts: list[str]) -> Iterator[Entry | None]:
-    """Each match, and None for each other name, so that a caller can bound the search."""
+def candidates(store: Store, folder: str, parts: list[str]) -> Iterator[Found | None]:
+    """Each match with its sidecar, and None for other names, so a caller can bound the search."""
     deep = parts[0] == "**" and len(parts) > 1
     if deep:
         yield from candidates(store, folder, parts[1:])
-    for entry in store.children(folder, _WILDCARD.split(parts[0])[0]):
-        if not _matches(locations.name_of(entry.uri), parts[0]):
+    # The listing starts before any dot, so that it holds `a.xmp` too when `a.jpg` is asked for.
+    listing = store.children(folder, _WILDCARD.split(parts[0])[0].partition(".")[0])
+    for found in with_sidecars(listing) if len(parts) == 1 else map(Found, listing):
+        if not found or not _matches(locations.name_of(found.entry.uri), parts[0]):
             yield None
         elif len(parts) == 1:
-            yield entry
-        elif entry.is_folder:
-            yield from candidates(store, entry.uri, parts if deep else parts[1:])
+            yield found
+        elif found.entry.is_folder:
+            yield from candidates(store, found.entry.uri, parts if deep else parts[1:])
         else:
             yield None
 

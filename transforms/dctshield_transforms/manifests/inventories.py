@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from urllib.parse import unquote_plus
 
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import delimited
+from dctshield_transforms.manifests.deliveries import Layout
+from dctshield_transforms.manifests.input import URI
 from dctshield_transforms.manifests.lines import Line
 from dctshield_transforms.manifests.text_row import KEY_COLUMNS, TextRow, column_key, photo_column
 
@@ -47,13 +50,26 @@ def is_s3_csv(head: list[Line], uri: str) -> bool:
     )
 
 
-def read_s3_csv(lines: Iterable[Line], first: str) -> Iterator[TextRow]:
-    """S3 encodes the keys. With all versions, three columns about the version follow them."""
+def layout_of_s3_csv(first: str) -> Layout:
+    """The columns of a file that was given without its manifest, judged by its first line.
+
+    If the inventory lists all versions, three columns about the version follow the key.
+    """
     cells = first.strip()[1:-1].split('","')
     names = ["bucket", "key"]
     if len(cells) >= 5 and {*cells[3:5]} <= {"true", "false"}:
         names += ["version_id", "is_latest", "is_delete_marker"]
-    header = delimited.Header(0, 0, names + [""] * (len(cells) - len(names)), {"delimiter": ","})
-    for record in delimited.read_table(lines, header, "key"):
-        key = unquote_plus(record.fields.get("key", ""))
-        yield record._replace(fields=record.fields | {"key": key})
+    return Layout((*names, *[""] * (len(cells) - len(names))), encoded=True)
+
+
+def read_csv(lines: Iterator[Line], layout: Layout) -> Iterator[TextRow]:
+    """The records of one of an inventory's CSV files."""
+    names = list(layout.columns)
+    if layout.has_header and (first := next(lines, None)):
+        names = next(csv.reader([first[1]], delimiter=layout.delimiter))
+    header = delimited.Header(0, 0, names, {"delimiter": layout.delimiter})
+    key = next((name for name in names if column_key(name) == "key"), "")
+    for record in delimited.read_table(lines, header, URI):
+        if layout.encoded and key in record.fields:
+            record.fields[key] = unquote_plus(record.fields[key])
+        yield record

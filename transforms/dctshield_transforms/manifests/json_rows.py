@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from dctshield_transforms.manifests.input import InputError
-from dctshield_transforms.manifests.lines import Line
+from dctshield_transforms.manifests.lines import Line, without_fence
 from dctshield_transforms.manifests.text_row import HEAD_LINES, TextRow, check_columns, photo_column
 
 #: An array is held in memory whole.
@@ -28,6 +29,7 @@ def read_array(file: TextIO, uri_column: str) -> Iterator[TextRow]:
             f"a JSON array, is over the limit of {MAX_ARRAY_CHARS:,} characters; "
             "JSON Lines has none: jq -c '.[]'"
         )
+    text = "".join(line for _, line in without_fence(enumerate(io.StringIO(text))))
     try:
         items = zip(_spelt(text), json.loads(text), strict=True)
     except (ValueError, RecursionError) as error:

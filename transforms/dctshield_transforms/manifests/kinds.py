@@ -6,6 +6,7 @@ import posixpath
 
 from dctshield import PhotoError
 from dctshield_transforms import locations
+from dctshield_transforms.manifests import system_folders
 from dctshield_transforms.suffixes import PHOTO_SUFFIXES
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -18,29 +19,15 @@ OUTPUT_MARKER = "dctshield.json"
 
 _NOT_PHOTOS = {
     "video": "mp4 m4v mov avi mkv webm mts m2ts mpg mpeg wmv 3gp flv lrv mxf insv",
-    "sidecar": "xmp aae thm pp3 dop on1 cos acr json xml gpx srt wav lrcat md5 sha256",
+    "sidecar": "xmp aae thm pp3 dop on1 cos acr json xml gpx srt wav lrcat md5 sha256 "
+    "cop cot cof comask cosessiondb cocatalogdb",
     "not_a_photo": "csv tsv tab jsonl ndjson parquet pq txt lst list md log html htm pdf doc docx "
     "xls xlsx ods zip gz tar 7z rar mp3 m4a db ini yaml yml toml py sh lnk",
 }
 _KIND_BY_SUFFIX = {
     f".{s}": kind for kind, suffixes in _NOT_PHOTOS.items() for s in suffixes.split()
 }
-_SYSTEM_NAMES = {
-    "$recycle.bin",
-    "#recycle",
-    "#snapshot",
-    "@eadir",
-    "__macosx",
-    "_delta_log",
-    "_spark_metadata",
-    "_success",
-    "_temporary",
-    "desktop.ini",
-    "icon\r",
-    "lost+found",
-    "system volume information",
-    "thumbs.db",
-}
+_SYSTEM_FILES = {"_success", "desktop.ini", "icon\r", "thumbs.db"}
 
 
 def suffix_of(location: str) -> str:
@@ -59,13 +46,16 @@ def status_of(error: PhotoError, location: str, scanned: bool) -> str:
     return "skipped" if stray else "failed"
 
 
-def is_system(path: str) -> bool:
-    """Whether a relative path is, or lies in, something hidden or a system's own."""
-    return any(
-        (part.startswith((".", "~$")) and part not in (".", ".."))
-        or part.endswith((".lrdata", "_$folder$"))
-        or part in _SYSTEM_NAMES
-        for part in path.lower().split("/")
+def is_system(path: str, root: str = "") -> bool:
+    """Whether the file at `path` below `root` is hidden or a system's own, or in such a folder."""
+    name = path.lower().rpartition("/")[2]
+    folders = list(system_folders.folders_between(root, path))
+    return (
+        name.startswith((".", "~$"))
+        or name.endswith("_$folder$")
+        or name in _SYSTEM_FILES
+        or any(map(system_folders.reason_to_leave_out, folders))
+        or system_folders.is_library(folders[-1] if folders else root)
     )
 
 
@@ -74,9 +64,9 @@ def is_marker(path: str) -> bool:
     return is_system(path) or (locations.name_of(path).startswith("_") and not suffix_of(path))
 
 
-def skip_kind(path: str) -> str | None:
-    """Why a scan skips the file at a relative path. None leaves it to the file's content."""
-    if is_system(path):
+def skip_kind(path: str, root: str = "") -> str | None:
+    """Why a scan skips the file at `path` below `root`. None leaves it to the file's content."""
+    if is_system(path, root):
         return "system_file"
     if path.endswith("/"):  # A console's placeholder for an empty folder.
         return "not_a_photo"

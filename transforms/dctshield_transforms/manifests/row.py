@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from dctshield_transforms.manifests.cells import as_text, storable
+from dctshield_transforms.manifests.cells import (
+    IMAGE_BYTES_ADVICE,
+    as_text,
+    is_file_content,
+    is_text,
+    storable,
+)
 
 
 class _Fields(NamedTuple):
@@ -34,14 +40,18 @@ class _Fields(NamedTuple):
     signed_mask: str | None = None
     #: The photo's path under `images/`, in place of one that mirrors its source.
     output_name: str | None = None
+    #: The photo's XMP sidecar. Its version is known only where a listing gave it.
+    sidecar_uri: str | None = None
+    sidecar_version: str | None = None
+    signed_sidecar: str | None = None
 
 
 class PhotoRow(_Fields):
     """One row of a manifest, or one file of a folder scan.
 
-    It takes values as a database gives them. Nulls are left out, and what is not text is made
-    text. A `manifest_row` that is no 64-bit integer moves to `extra`. Without a source, the row is
-    a failed one.
+    It takes values as a database gives them. Nulls, binary values and encoded images are left
+    out, and any other value that is not text is made text. A `manifest_row` that is no 64-bit
+    integer moves to `extra`. A row without a source, or with bytes for a location, is a failed one.
     """
 
     __slots__ = ()
@@ -49,10 +59,20 @@ class PhotoRow(_Fields):
     def __new__(cls, *args: Any, **named: Any) -> "PhotoRow":
         given = _Fields(*args, **named)._asdict()
         extra = dict(given.pop("extra") or {})
+        for name in ("source_uri", "mask_uri", "sidecar_uri"):
+            if isinstance(given[name], bytes) and is_text(given[name]):
+                given[name] = given[name].decode()
+            if is_file_content(given[name]):
+                error = f"{name} {IMAGE_BYTES_ADVICE}"
+                given |= {name: None, "status": "failed", "error_kind": "bad_row", "error": error}
         values = {name: _FITTED.get(name, _text)(value) for name, value in given.items()}
         if values["manifest_row"] is None and not _is_null(given["manifest_row"]):
             extra.setdefault("manifest_row", given["manifest_row"])
-        values["extra"] = {_cell(k): _cell(v) for k, v in extra.items() if not _is_null(v)}
+        values["extra"] = {
+            _cell(name): _cell(value)
+            for name, value in extra.items()
+            if not (_is_null(value) or is_file_content(value))
+        }
         values["manifest_uri"] = values["manifest_uri"] or ""
         if not values["source_uri"]:
             values["source_uri"] = ""
@@ -69,6 +89,11 @@ class PhotoRow(_Fields):
     def mask_location(self) -> str | None:
         """What to hand to a `Store` to get the mask."""
         return self.signed_mask or self.mask_uri
+
+    @property
+    def sidecar_location(self) -> str | None:
+        """What to hand to a `Store` to get the sidecar."""
+        return self.signed_sidecar or self.sidecar_uri
 
     def failed(self, kind: str, message: str) -> "PhotoRow":
         """This row, failed for the given cause."""

@@ -13,7 +13,7 @@ from dctshield_transforms.manifests.input import URI, InputError
 #: How many lines at the top of a text manifest are searched for its columns.
 HEAD_LINES = 100
 #: The columns that have a meaning, besides the photo's own.
-OPTIONAL_COLUMNS = ("mask_uri", "preset", "output_name")
+OPTIONAL_COLUMNS = ("mask_uri", "sidecar_uri", "preset", "output_name")
 #: What inventories call an object's key, beside a column `bucket`, and the scheme that each means.
 KEY_COLUMNS = {"key": "s3", "name": "gs"}
 

@@ -8,7 +8,7 @@ from dctshield.errors import PhotoError
 from dctshield.presets import PRESETS
 from dctshield_transforms import locations
 from dctshield_transforms.manifests import inventories, kinds
-from dctshield_transforms.manifests.cells import storable
+from dctshield_transforms.manifests.cells import IMAGE_BYTES_ADVICE, is_file_content, storable
 from dctshield_transforms.manifests.input import Input
 from dctshield_transforms.manifests.lines import ENCODING_ADVICE, UNDECODED
 from dctshield_transforms.manifests.row import PhotoRow
@@ -17,7 +17,13 @@ from dctshield_transforms.manifests.spellings import as_stored, from_file_url
 from dctshield_transforms.manifests.text_row import OPTIONAL_COLUMNS, TextRow, column_key
 
 #: Each column that holds a location, and the fields for its public and its whole form.
-_LOCATIONS = (("uri", "source_uri", "signed_source"), ("mask_uri", "mask_uri", "signed_mask"))
+_LOCATIONS = (
+    ("uri", "source_uri", "signed_source"),
+    ("mask_uri", "mask_uri", "signed_mask"),
+    ("sidecar_uri", "sidecar_uri", "signed_sidecar"),
+)
+#: No location is longer, a signed URL included.
+_MAX_VALUE_CHARS = 16_384
 
 
 class RowMaker:
@@ -51,6 +57,10 @@ class RowMaker:
                 problem = f"{storable(name)} is not valid text; {ENCODING_ADVICE}"
             if (role := self._roles.get(column_key(name))) is None:
                 extra[name] = value
+            elif is_file_content(value):
+                problem = f"{name} {IMAGE_BYTES_ADVICE}"
+            elif len(value) > _MAX_VALUE_CHARS:
+                problem = f"{name} is over the limit of {_MAX_VALUE_CHARS:,} characters"
             elif special.setdefault(role, _trimmed(value)) != _trimmed(value):
                 problem = f"{name} stands twice, with different values"
         found: dict[str, str | None] = {"source_uri": None}
@@ -60,7 +70,7 @@ class RowMaker:
                     found[uri], found[signed] = self._locate(special[role])
             if problem or not found["source_uri"]:
                 raise PhotoError("bad_row", problem or f"{self._source.uri_column} is empty")
-            for location in filter(None, (found["source_uri"], found.get("mask_uri"))):
+            for location in filter(None, (found.get(uri) for _, uri, _ in _LOCATIONS)):
                 self._check_allowed(location)
             found["preset"] = _preset(special.get("preset"))
         except PhotoError as error:

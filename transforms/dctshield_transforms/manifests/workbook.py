@@ -25,9 +25,7 @@ def read_sheet(file: BinaryIO, uri_column: str) -> Iterator[Line]:
         loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown)
         sheets = {sheet.name: sheet for sheet in loaded if sheet.height}
     except CalamineError as error:
-        raise InputError(
-            f"not a sound workbook ({error}); unpack a zip file, or save the sheet as CSV"
-        ) from None
+        raise InputError(f"not a sound workbook ({error}); save the sheet as CSV") from None
     tables = [
         name
         for name, sheet in sheets.items()
