@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import pickle
 import queue
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from PIL import Image
 
 from dctshield import PhotoError, Settings, WorkerError
 from dctshield.options import positive
 from dctshield.photos import Photo
+from dctshield_transforms.runtime.channel import receive, send
 
 # A fresh interpreter: a fork would inherit gcsfs's threads, and multiprocessing's spawn would run
 # the user's script again.
@@ -28,6 +30,7 @@ TIMEOUT_LIMIT = positive(86_400)
 
 _START_SECONDS = 300
 _KILLED = -9
+_STDERR = 2
 
 
 def sample_photo() -> bytes:
@@ -52,52 +55,52 @@ class Decoder:
         timeout: float = DECODE_TIMEOUT,
     ) -> Photo:
         """`read_photo`, in the child. A crash counts only if a fresh child repeats it."""
+        arguments = (data, settings, mask)
         try:
-            return self._read_once(data, settings, mask, timeout)
+            return self._read_once(arguments, timeout)
         except PhotoError as error:
             if error.kind != "decoder_crashed":
                 raise
-        return self._read_once(data, settings, mask, timeout)
+        return self._read_once(arguments, timeout)
 
     def close(self) -> None:
         child, self._child = self._child, None
         if child:
-            with contextlib.suppress(BrokenPipeError), child:
+            with self._channel, child:
                 child.kill()
 
-    def _read_once(
-        self, data: bytes, settings: Settings, mask: bytes | None, timeout: float
-    ) -> Photo:
+    def _read_once(self, arguments: tuple[Any, ...], timeout: float) -> Photo:
         if self._child is None or self._child.poll() is not None:
             self._start()
-        return self._ask(data, settings, mask, timeout)
+        return self._ask(arguments, timeout)
 
     def _start(self) -> None:
         self.close()
-        self._child = subprocess.Popen(
-            COMMAND,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            # Out of the terminal's reach: Ctrl-C must not look like a crash caused by the photo.
-            start_new_session=True,
-        )
+        self._channel, far_end = socket.socketpair()
+        for end in (self._channel, far_end):
+            end.setblocking(True)  # The host program may have set a default time-out.
+        with far_end:
+            self._child = subprocess.Popen(
+                COMMAND,
+                stdin=far_end.fileno(),
+                stdout=_STDERR,  # Image libraries print, and our own stdout may be JSON.
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                # Out of the terminal's reach: Ctrl-C must not look like a crash of the decoder.
+                start_new_session=True,
+            )
         try:
-            self._ask(sample_photo(), Settings(), None, _START_SECONDS)
+            self._ask((sample_photo(), Settings()), _START_SECONDS)
         except PhotoError as error:
             raise WorkerError(f"the decoder fails even on a sound photo: {error}") from error
 
-    def _ask(self, data: bytes, settings: Settings, mask: bytes | None, timeout: float) -> Photo:
+    def _ask(self, arguments: tuple[Any, ...], timeout: float) -> Photo:
         child = self._child
         assert child
-        assert child.stdin
-        assert child.stdout
         started = time.monotonic()
         try:
-            pickle.dump((data, settings, mask, timeout), child.stdin, pickle.HIGHEST_PROTOCOL)
-            child.stdin.flush()
-            answer: Photo | PhotoError = pickle.load(child.stdout)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            send(self._channel, (arguments, timeout))
+            answer: Photo | PhotoError = receive(self._channel)
+        except (ConnectionError, EOFError):
             answer = _cause_of_death(child.wait(), time.monotonic() - started, timeout)
             self.close()
         if isinstance(answer, PhotoError):
