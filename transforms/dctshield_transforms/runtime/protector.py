@@ -23,11 +23,11 @@ from dctshield_transforms.storage import Store
 #: `Shield` itself, or anything that is called like it and that a worker can import.
 MakeShield = Callable[..., Shield]
 
-# Settings that say what is done to a photo, and not which model does it.
-_PER_PHOTO = (
-    *("preset", "quality", "epsilon", "steps", "step_size", "channels", "distortion_price"),
-    *("max_ratio", "min_psnr", "edit_range", "max_side", "format", "metadata"),
-    *("max_bytes", "max_pixels"),
+# The settings that decide which model is loaded. Transforms that agree in these share one model,
+# and every other setting is applied to each photo.
+_MODEL_SETTINGS = (
+    *("objective", "target", "diffusion_model", "against", "vae", "proposer"),
+    *("device", "batch_size", "tuning"),
 )
 _SOLVER_KINDS = ("internal", "non_finite", "out_of_memory")
 # Failures that the solver is allowed after a success before it is tested again.
@@ -50,8 +50,8 @@ class Protector:
         reporter: Reporter | None = None,
     ) -> None:
         self.runtime = runtime
-        encoder = tuple(item for item in vars(settings).items() if item[0] not in _PER_PHOTO)
-        self.model: Model[Shield] = runtime.once((shield, encoder), Model)
+        model = tuple(item for item in vars(settings).items() if item[0] in _MODEL_SETTINGS)
+        self.model: Model[Shield] = runtime.once((shield, model), Model)
         self._settings, self._decode_timeout = settings, decode_timeout
         self._make_shield = functools.partial(shield, settings, read=store.read)
         self._reporter = reporter or Reporter()
