@@ -6,6 +6,7 @@ import shutil
 import sys
 import time
 
+from dctshield_pipeline.local.pace import Pace
 from dctshield_pipeline.terminal import duration, printable
 from dctshield_transforms.runtime import RunProgress
 
@@ -21,15 +22,14 @@ _ADVICE = (
 
 
 def outlook(progress: RunProgress) -> list[str]:
-    """The device and the time that the run should take, with advice if that is long on a CPU."""
+    """The device and, on a CPU, the time that the run should take, with advice if that is long."""
     photos = (progress.planned or 0) - progress.done
     seconds = photos * (progress.seconds_a_photo or 0)
     line = f"Running on {progress.form}"
     if seconds < 1:
         return [f"{line}."]
     line += f": about {duration(seconds)} for {photos:,} photo{'s' * (photos != 1)}."
-    slow = seconds > _LONG_SECONDS and (progress.form or "").startswith("cpu")
-    return [line, _ADVICE] if slow else [line]
+    return [line, _ADVICE] if seconds > _LONG_SECONDS else [line]
 
 
 class Meter:
@@ -41,8 +41,7 @@ class Meter:
         self._next_line = self._started
         self._stage = ""
         self._form: str | None = None
-        #: When work was first seen, and how much was done by then.
-        self._origin: tuple[float, float] | None = None
+        self._pace: Pace | None = None
 
     def show(self, progress: RunProgress) -> None:
         now = time.monotonic()
@@ -69,6 +68,7 @@ class Meter:
         if progress.planned is None:
             return "Finding the photos that need work", ""
         if progress.loading:
+            self._pace = None
             return "Loading the model", ""
         if progress.done >= progress.planned:
             return "Writing the results", ""
@@ -77,17 +77,23 @@ class Meter:
         parts = [f"{progress.done:,} of {progress.planned:,} photos done"]
         if progress.failed:
             parts.append(f"{progress.failed:,} failed")
-        done = progress.done + sum(step / steps for _, step, steps in progress.solving)
-        if self._origin is None and done > progress.failed:
-            self._origin = (now, done)
-        if self._origin and done > self._origin[1]:
-            pace = (now - self._origin[0]) / (done - self._origin[1])
-            parts.append(f"ETA {duration(pace * (progress.planned - done))}")
+        done = progress.done + _parts_done(progress)
+        self._pace = self._pace or Pace(now, done)
+        left = self._pace.seconds_left(now, done, len(progress.solving), progress.planned)
+        if left is not None:
+            parts.append(f"ETA {duration(left)}")
         if progress.solving:
             name, step, steps = max(progress.solving, key=lambda p: (p[1] < p[2], p[1]))
-            parts.append(f"step {step}/{steps} of {name}")
+            parts.append(f"step {step}/{steps} of {name}" if steps else f"at {name}")
         return "Protecting", f": {', '.join(parts)}"
 
     @staticmethod
     def _overwrite(line: str) -> None:
         print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _parts_done(progress: RunProgress) -> float:
+    """The photos' worth of steps taken. Only on a CPU are the steps most of a photo's time."""
+    if not (progress.form or "").startswith("cpu"):
+        return 0
+    return sum(step / steps for _, step, steps in progress.solving if steps)

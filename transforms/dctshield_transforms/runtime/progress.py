@@ -22,12 +22,12 @@ class RunProgress(NamedTuple):
     planned: int | None
     done: int
     failed: int
-    #: The name, steps done and steps planned of each photo at the solver.
+    #: The name, steps done and steps planned of each photo at the solver. One pass plans none.
     solving: list[tuple[str, int, int]]
     loading: bool
     #: The device and the form of its encoder, once a model is loaded.
     form: str | None = None
-    #: The estimated wall time for one more photo, from those that have reached the solver.
+    #: On a CPU, the solver's own guess of the wall time for one more photo.
     seconds_a_photo: float | None = None
 
 
@@ -96,14 +96,19 @@ class Reporter:
             self._failed += failed
 
     def expect(self, form: str, estimate: Callable[[], float] = lambda: 0.0) -> None:
-        """Note a photo that is about to be solved. Its time is estimated only if anyone watches."""
-        if not self._folder:
+        """Note a photo that is about to be solved on the device that `form` names.
+
+        On a CPU the solver takes nearly all of a photo's time, which may be minutes, so its
+        `estimate` is passed on to whoever watches. On a GPU it would mislead: decoding and storage
+        count as much, and the measured rate is known within seconds.
+        """
+        self._form = form
+        if not (self._folder and form.startswith("cpu")):
             return
         # The first estimate times the encoder, which no other photo may use meanwhile.
         with self._estimating:
             seconds = estimate()
         with self._lock:
-            self._form = form
             self._estimated_photos += 1
             self._estimated_seconds += seconds
 
@@ -137,16 +142,15 @@ class Reporter:
             with self._lock:
                 reporting = self._reporting = self._in_flight > 0
                 photos = self._estimated_photos
-                report(
-                    self._folder,
-                    self._name,
-                    done=self._done,
-                    failed=self._failed,
-                    solving=list(self._solving.values()),
-                    loading=self._loading,
-                    form=self._form,
-                    seconds_a_photo=self._estimated_seconds / photos if photos else None,
-                )
+                values = {
+                    "done": self._done,
+                    "failed": self._failed,
+                    "solving": list(self._solving.values()),
+                    "loading": self._loading,
+                    "form": self._form,
+                    "seconds_a_photo": self._estimated_seconds / photos if photos else None,
+                }
+            report(self._folder, self._name, **values)
             if reporting and self._heartbeat:
                 seconds, beat = self._heartbeat
                 if time.monotonic() - self._last_heartbeat > seconds:
