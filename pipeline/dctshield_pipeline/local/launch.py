@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-import shlex
+import queue
 import shutil
 import signal
 import sys
@@ -13,17 +13,15 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
 from typing import Any
 
 import apache_beam as beam
-import psutil
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from dctshield import SettingsError
 from dctshield_pipeline import exits, job
+from dctshield_pipeline.local import workers
+from dctshield_pipeline.local.gpus import gpus_for
 from dctshield_pipeline.local.meter import Meter
 from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive import open_output, run_files
@@ -87,6 +85,11 @@ def execute(
             build(pipeline, run)
         return
     check_input(run.manifests)
+    gpus = gpus_for(run.settings.device)
+    if len(gpus) > 1:
+        workers.spread_over(gpus, options)
+        # A worker that finds its GPU broken must say so, and not crawl through its share on a CPU.
+        run = dataclasses.replace(run, settings=dataclasses.replace(run.settings, device="cuda"))
     with tempfile.TemporaryDirectory(prefix="dctshield-", ignore_cleanup_errors=True) as folder:
         run = dataclasses.replace(run, progress_folder=folder)
         try:
@@ -95,6 +98,7 @@ def execute(
                     lambda pipeline: build(pipeline, run),
                     options,
                     lambda: meter.show(read_progress(folder)),
+                    gpus,
                 )
         except BaseException as error:
             if read_progress(folder).planned is not None:
@@ -108,32 +112,40 @@ def run_locally(
     build: Callable[[beam.Pipeline], Any],
     options: PipelineOptions,
     tick: Callable[[], None] = lambda: None,
+    gpus: Sequence[str] = (),
 ) -> None:
     """Run a graph on this machine without Beam's log noise, calling `tick` now and then.
 
-    Ctrl-C and SIGTERM raise `Abandoned`.
+    Worker processes, if the options ask for any, take the `gpus` in turn. Ctrl-C and SIGTERM raise
+    `Abandoned`.
     """
-    outcome: Future[None] = Future()
+    # The error that ends the run, or None.
+    ends: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
     def work(pipeline: beam.Pipeline) -> None:
         try:
             with pipeline:
                 build(pipeline)
         except BaseException as error:
-            outcome.set_exception(error)
+            ends.put(error)
         else:
-            outcome.set_result(None)
+            ends.put(None)
 
-    with _quiet_beam(), _runner(options) as runner, _abandoned_on_signal():
+    def wait() -> BaseException | None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return ends.get(timeout=_REFRESH_SECONDS)
+            tick()
+
+    with _quiet_beam(), workers.runner(options, gpus, ends.put) as runner, _abandoned_on_signal():
         pipeline = beam.Pipeline(runner, options)
         try:
             threading.Thread(target=work, args=[pipeline], daemon=True).start()
-            while not wait([outcome], _REFRESH_SECONDS).done:
-                tick()
+            if error := wait():
+                raise error
         finally:
             # Beam removes this folder only if the run comes to an end.
             shutil.rmtree(pipeline.local_tempdir, ignore_errors=True)
-        outcome.result()
 
 
 def _mark_stopped(run: Run, error: BaseException) -> None:
@@ -176,32 +188,3 @@ def _quiet_beam() -> Iterator[None]:
     finally:
         for handler in handlers:
             handler.removeFilter(is_not_beams)
-
-
-@contextlib.contextmanager
-def _runner(options: PipelineOptions) -> Iterator[FnApiRunner | None]:
-    """For `multi_processing`, a runner whose worker processes share the cores and keep quiet.
-
-    What they print is shown only after an error that we cannot explain.
-    """
-    direct = options.view_as(DirectOptions)
-    if direct.direct_running_mode != "multi_processing":
-        yield None
-        return
-    cores = psutil.cpu_count(logical=False) or 1
-    share = max(1, cores // (direct.direct_num_workers or cores))
-    with tempfile.NamedTemporaryFile("r", prefix="dctshield-", errors="replace") as log:
-        command = (
-            f"OMP_NUM_THREADS=${{OMP_NUM_THREADS:-{share}}} exec {shlex.quote(sys.executable)} "
-            f"-m apache_beam.runners.worker.sdk_worker_main 2>>{shlex.quote(log.name)}"
-        )
-        # With the mode left set, Beam would use a command of its own.
-        direct.direct_running_mode = "in_memory"
-        try:
-            yield FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
-        except Exception as error:
-            if exits.explain(error) is None:
-                sys.stderr.write(log.read())
-            raise
-        finally:
-            direct.direct_running_mode = "multi_processing"

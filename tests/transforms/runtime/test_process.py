@@ -5,7 +5,7 @@ import pytest
 
 import samples
 from archives import picture
-from dctshield import Settings
+from dctshield import Settings, SettingsError
 from dctshield_transforms.runtime import process
 from dctshield_transforms.runtime.protector import Protector
 from dctshield_transforms.storage import Store
@@ -39,3 +39,12 @@ def test_photos_leave_main_memory_to_an_encoder_that_needs_it(monkeypatch, devic
     assert first_is_in.wait(60)
     assert runtime.submit(work).result().data == first.result().data
     assert counts == [1, together]
+
+
+def test_processes_that_share_a_machine_share_its_memory(monkeypatch):
+    alone = process.Runtime().downloads._limit
+    monkeypatch.setenv("DCTSHIELD_PROCESSES", "4")
+    assert process.Runtime().downloads._limit == alone // 4
+    monkeypatch.setenv("DCTSHIELD_PROCESSES", "0")
+    with pytest.raises(SettingsError, match="DCTSHIELD_PROCESSES must be a whole number"):
+        process.Runtime()

@@ -4,6 +4,7 @@ from .faults import RunError as RunError
 from .faults import check_writable as check_writable
 from .fetching import unread as unread
 from .model import Model as Model
+from .process import PROCESSES_VARIABLE as PROCESSES_VARIABLE
 from .process import Runtime as Runtime
 from .progress import Reporter as Reporter
 from .progress import RunProgress as RunProgress

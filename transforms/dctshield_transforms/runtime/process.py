@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import threading
 import weakref
@@ -10,13 +11,16 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from dctshield import Settings
+from dctshield import Settings, SettingsError
 from dctshield.memory import total_memory
 from dctshield.photos import Photo
 from dctshield_transforms.runtime.capacity import Capacity
 from dctshield_transforms.runtime.decoders import Decoders
 
 T = TypeVar("T")
+
+#: The environment variable that says how many worker processes share this machine's memory.
+PROCESSES_VARIABLE = "DCTSHIELD_PROCESSES"
 
 # Photos in flight besides those at the solver, to cover the time that they spend on storage.
 _SPARE_THREADS = 8
@@ -28,16 +32,25 @@ _BYTES_A_PIXEL = 64
 _BYTES_BESIDE_ENCODER = 2**30
 
 
+def _processes() -> int:
+    text = os.environ.get(PROCESSES_VARIABLE, "").strip() or "1"
+    if not (text.isdecimal() and int(text)):
+        raise SettingsError(f"{PROCESSES_VARIABLE} must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
 class Runtime:
     """Holds the threads, the decoders, the limits on memory and whatever `once` has made."""
 
     def __init__(self) -> None:
+        processes = _processes()
+        self._memory = total_memory() // processes
         #: Bytes of source files in memory.
-        self.downloads = Capacity(total_memory() // 8)
-        self._pixels = Capacity(min(total_memory() // 2, _BYTES_BESIDE_ENCODER) // _BYTES_A_PIXEL)
+        self.downloads = Capacity(self._memory // 8)
+        self._pixels = Capacity(min(self._memory // 2, _BYTES_BESIDE_ENCODER) // _BYTES_A_PIXEL)
         self._in_flight = Capacity(_SPARE_THREADS)
         self._pool = ThreadPoolExecutor(_MAX_THREADS, "dctshield-photo")
-        self._decoders = Decoders(min(_MAX_DECODERS, os.cpu_count() or 1))
+        self._decoders = Decoders(min(_MAX_DECODERS, math.ceil((os.cpu_count() or 1) / processes)))
         self._made: dict[Hashable, Any] = {}
         self._making = threading.Lock()
         weakref.finalize(self, self._decoders.close)
@@ -61,7 +74,7 @@ class Runtime:
         """Let enough photos be in flight to fill a batch. `own_memory` is true of a CUDA device."""
         self._in_flight.grow(min(_MAX_THREADS, batch_size + _SPARE_THREADS))
         if own_memory:
-            self._pixels.grow(total_memory() // 2 // _BYTES_A_PIXEL)
+            self._pixels.grow(self._memory // 2 // _BYTES_A_PIXEL)
 
     @contextlib.contextmanager
     def decoded(
