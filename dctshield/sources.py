@@ -57,10 +57,10 @@ def _image_of(array: np.ndarray) -> Image.Image:
 
 
 def _encoded(image: Image.Image) -> bytes:
-    """A file of the image, with its profile and orientation, and the credits in its metadata."""
+    """A file of the image, with its profile, orientation, print size and credits."""
     image.load()
     buffer = io.BytesIO()
-    kept = {key: image.info[key] for key in ("icc_profile", "exif") if image.info.get(key)}
+    kept = {key: image.info[key] for key in ("icc_profile", "exif", "dpi") if image.info.get(key)}
     xmp = image.info.get("xmp")
     if image.mode in _PNG_MODES:
         text = PngImagePlugin.PngInfo()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Fingerprint(NamedTuple):
 
 def fingerprint_of(source: Decoded) -> Fingerprint:
     """No setting affects it, so it holds across runs with different ones."""
+    source = dataclasses.replace(source, rows=source.fingerprint_rows or source.rows)
     channels = 1 if source.grey else 3
     picture = hashlib.sha256(repr((*source.size, channels)).encode())
     rendering = hashlib.sha256()

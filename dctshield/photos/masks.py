@@ -37,7 +37,7 @@ def read_mask(data: bytes, photo: Decoded, size: tuple[int, int], settings: Sett
     if not subject.any():
         raise PhotoError("mask_empty", "the mask has no white, so it would protect nothing")
     stated = (source.orientation or source.applied) is not None
-    return _resized(_upright(subject, stated, photo), size)
+    return resized_mask(_upright(subject, stated, photo), size)
 
 
 def _subject(samples: NDArray[Any], alpha: NDArray[np.uint8] | None) -> Mask:
@@ -96,7 +96,7 @@ def _upright(subject: Mask, stated: bool, photo: Decoded) -> Mask:
         )
     # Where the decoder turns the photo, no program shows the stored pixels.
     if len(fitting) == 2 and not stated and (photo.orientation or 1) != 1:
-        shown, stored = (_resized(mask, (256, 256)) for mask in fitting)
+        shown, stored = (resized_mask(mask, (256, 256)) for mask in fitting)
         if (shown & stored).sum() < _SAME * (shown | stored).sum():
             raise PhotoError(
                 "mask_ambiguous",
@@ -114,7 +114,7 @@ def _same_shape(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
     return all(abs(a - b * scale) <= max(1, a / 100) for a, b in zip(small, large, strict=True))
 
 
-def _resized(mask: Mask, size: tuple[int, int]) -> Mask:
+def resized_mask(mask: Mask, size: tuple[int, int]) -> Mask:
     """Shrinking keeps every pixel that the subject touches, so that no thin part is lost."""
     height, width = mask.shape
     if size == (width, height):

@@ -179,6 +179,14 @@ def profile_of(space: Space, grey: bool) -> bytes | None:
     return header + index + contents
 
 
+def for_rgb(profile: bytes | None) -> bytes | None:
+    """The profile for a format that stores grey as RGB, where viewers would ignore a grey one."""
+    if not profile or profile[16:20] != b"GRAY":
+        return profile
+    space = space_of_profile(profile)
+    return profile_of(space, grey=False) if space else None
+
+
 def _curve(tag: memoryview) -> Floats:
     if tag[:4] == b"curv":
         table = np.frombuffer(tag, ">u2", int.from_bytes(tag[8:12]), 12)

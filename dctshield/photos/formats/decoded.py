@@ -31,6 +31,10 @@ class Decoded:
     colour: ColourTags = field(default_factory=ColourTags)
     metadata: Metadata = field(default_factory=Metadata)
     parts: Parts | None = None
+    #: The format's name, as `signatures.identify` gives it.
+    format: str = ""
+    #: The samples from which the fingerprint is taken, where those are not `rows`.
+    fingerprint_rows: Rows | None = None
 
     @classmethod
     def of_parts(cls, parts: Parts, size: tuple[int, int], rows: Rows) -> Decoded:

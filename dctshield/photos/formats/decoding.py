@@ -18,7 +18,7 @@ from PIL import BmpImagePlugin, GifImagePlugin, Image
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ADOBE_RGB, ColourTags
-from dctshield.photos.formats import heif, jpeg, jxl, png, psd, raw, tiff
+from dctshield.photos.formats import heif, jpeg, jxl, png, psd, raw, tiff, webp
 from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.samples import WholeFile, rows_of_image
 from dctshield.photos.formats.signatures import identify
@@ -39,7 +39,7 @@ def decode(data: bytes, settings: Settings) -> Decoded:
     check_bytes(data, settings)
     name = identify(data)
     with decoder_errors(name):
-        source = _DECODERS[name](data, settings)
+        source = dataclasses.replace(_DECODERS[name](data, settings), format=name)
     if name in ("JPEG", "TIFF") and exif.says_adobe_rgb(source.metadata.exif):
         colour = dataclasses.replace(source.colour, gamma=563 / 256, chromaticities=ADOBE_RGB)
         return dataclasses.replace(source, colour=colour)
@@ -62,25 +62,6 @@ def decoder_errors(name: str = "image") -> Iterator[None]:
         raise PhotoError("corrupt", f"the {name} file is damaged: {error}") from error
 
 
-def _webp(data: bytes, settings: Settings) -> Decoded:
-    from PIL.WebPImagePlugin import WebPImageFile
-
-    if len(data) < 8 + int.from_bytes(data[4:8], "little"):
-        raise truncated("WebP")
-    image = WebPImageFile(io.BytesIO(data))
-    check_size(image.size, settings)
-    if image.is_animated:
-        raise several_frames("animated WebP")
-    metadata = heif.metadata_in(image.info)
-    return Decoded(
-        size=image.size,
-        rows=rows_of_image(image),
-        orientation=metadata.orientation,
-        colour=ColourTags(profile=image.info.get("icc_profile", b"")),
-        metadata=metadata,
-    )
-
-
 def _gif(data: bytes, settings: Settings) -> Decoded:
     image = GifImagePlugin.GifImageFile(WholeFile(data, "GIF"))
     check_size(image.size, settings)
@@ -100,14 +81,20 @@ def _bmp(data: bytes, settings: Settings) -> Decoded:
     if data[14] == 124 and data[70:74] == b"DEBM":  # version 5, with a profile embedded
         start, size = struct.unpack_from("<II", data, 126)
         profile = data[14 + start : 14 + start + size]
-    return Decoded(size=image.size, rows=rows_of_image(image), colour=ColourTags(profile=profile))
+    across, down = image.info.get("dpi", (0, 0))
+    return Decoded(
+        size=image.size,
+        rows=rows_of_image(image),
+        colour=ColourTags(profile=profile),
+        metadata=Metadata(dpi=(round(across, 1), round(down, 1))),
+    )
 
 
 _DECODERS: dict[str, Callable[[bytes, Settings], Decoded]] = {
     "JPEG": jpeg.decode,
     "PNG": png.decode,
     "TIFF": tiff.decode,
-    "WebP": _webp,
+    "WebP": webp.decode,
     "GIF": _gif,
     "BMP": _bmp,
     "AVIF": heif.decode_avif,

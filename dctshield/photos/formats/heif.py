@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.colour.rendering import rendering_of
+from dctshield.photos.formats import avif
+from dctshield.photos.formats.boxes import Box, boxes, meta_boxes, properties_of
 from dctshield.photos.formats.decoded import Decoded
-from dctshield.photos.formats.samples import rows_of_image, straight
-from dctshield.photos.limits import check_size, several_frames, truncated
+from dctshield.photos.formats.samples import Rows, full_scale, rows_of_image, straight
+from dctshield.photos.formats.signatures import identify
+from dctshield.photos.limits import check_size, several_frames
 from dctshield.photos.metadata import Metadata, exif
 from dctshield.settings import Settings
-
-_Box = tuple[bytes, memoryview]
-
-
-def metadata_in(info: Mapping[Any, Any]) -> Metadata:
-    """From the `info` of a Pillow or pillow-heif image."""
-    block = info.get("exif") or b""
-    return Metadata(exif=block.removeprefix(b"Exif\0\0"), xmp=(info.get("xmp") or b"",))
 
 
 def decode_avif(data: bytes, settings: Settings) -> Decoded:
@@ -31,21 +29,47 @@ def decode_avif(data: bytes, settings: Settings) -> Decoded:
 
     if not AvifImagePlugin.SUPPORTED:
         raise PhotoError("missing_extra", "this build of Pillow cannot read AVIF")
-    properties = _properties(data, "AVIF", settings)
+    properties = _properties(data, "AVIF")
+    _check_declared_size(properties, settings)
     image = AvifImagePlugin.AvifImageFile(io.BytesIO(data))
     check_size(image.size, settings)
     if image.is_animated:
         raise several_frames("animated AVIF")
     left, top, width, height = _aperture(properties, image.size)
-    whole, metadata = rows_of_image(image), metadata_in(image.info)
+
+    def shown(whole: Rows) -> Rows:
+        return lambda span: whole(slice(top + span.start, top + span.stop))[:, left : left + width]
+
+    rows = in_8_bits = shown(rows_of_image(image))
+    if bits := _hdr_bits(properties):
+        deep = np.atleast_3d(imagecodecs.avif_decode(data, numthreads=1))
+        rows = shown(lambda span: full_scale(deep[span], bits))
+    metadata, parts = Metadata.of_info(image.info), None
+    if avif.MARKER_START in data:
+        with contextlib.suppress(PhotoError):
+            parts = avif.split(data)
     return Decoded(
         size=(width, height),
-        rows=lambda span: whole(slice(top + span.start, top + span.stop))[:, left : left + width],
+        rows=rows,
+        # Archives hold fingerprints of Pillow's 8-bit samples, and takedowns follow them.
+        fingerprint_rows=in_8_bits,
         # Pillow restates the container's rotation as EXIF, and leaves it to be applied.
         orientation=exif.orientation_of(metadata.exif),
         colour=_colour(properties, image.info),
         metadata=metadata,
+        parts=parts,
     )
+
+
+def is_hdr_avif(data: bytes) -> bool:
+    """Whether the file is an AVIF whose colours need more than 8 bits. Decodes no pixels.
+
+    Releases up to 0.2.0 read those at 8 bits, so the files that they made have wrong colours.
+    """
+    try:
+        return identify(data) == "AVIF" and bool(_hdr_bits(_properties(data, "AVIF")))
+    except (PhotoError, LookupError, ValueError, struct.error):
+        return False
 
 
 def decode_heic(data: bytes, settings: Settings) -> Decoded:
@@ -54,7 +78,8 @@ def decode_heic(data: bytes, settings: Settings) -> Decoded:
     except ImportError as error:
         raise PhotoError("missing_extra", "HEIC needs the package pillow-heif") from error
 
-    properties = _properties(data, "HEIC", settings)
+    properties = _properties(data, "HEIC")
+    _check_declared_size(properties, settings)
     if not properties and b"moov" in dict(boxes(memoryview(data))):
         raise several_frames("HEIC")
     file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
@@ -65,7 +90,7 @@ def decode_heic(data: bytes, settings: Settings) -> Decoded:
     # The array is as wide as a padded row.
     samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]]
     blended = image.premultiplied_alpha
-    metadata = metadata_in(image.info)
+    metadata = Metadata.of_info(image.info)
     return Decoded(
         size=image.size,
         rows=lambda span: straight(samples[span]) if blended else samples[span],
@@ -76,61 +101,39 @@ def decode_heic(data: bytes, settings: Settings) -> Decoded:
     )
 
 
-def boxes(data: memoryview, name: str = "HEIF") -> Iterator[_Box]:
-    """The kind and content of each box in an ISO base media file, or in one of its boxes."""
-    at = 0
-    while at + 8 <= len(data):
-        size, kind = struct.unpack_from(">I4s", data, at)
-        start = at + 8
-        if size == 1:
-            size, start = int.from_bytes(data[start : start + 8]), start + 8
-        end = at + size if size else len(data)
-        if end > len(data) and kind in (b"ftyp", b"meta", b"mdat"):
-            raise truncated(name)
-        if end < start:
-            return
-        yield kind, data[start:end]
-        at = end
-
-
-def _inside(data: bytes, name: str = "HEIF") -> dict[bytes, memoryview]:
-    """The boxes that describe a file's images."""
-    meta = dict(boxes(memoryview(data), name)).get(b"meta")
-    return dict(boxes(meta[4:])) if meta else {}
-
-
 def _is_stereo(data: bytes) -> bool:
     """A spatial photo holds a view for each eye beside its main picture."""
-    return b"ster" in dict(boxes(_inside(data).get(b"grpl", memoryview(b""))))
+    return b"ster" in dict(boxes(meta_boxes(data).get(b"grpl", memoryview(b""))))
 
 
-def _properties(data: bytes, name: str, settings: Settings) -> list[_Box]:
-    """The main image's properties. Its declared size is checked before any codec sees it."""
-    meta = _inside(data, name)
+def _properties(data: bytes, name: str) -> list[Box]:
+    """The main image's properties. A grid may leave its colour and its coding to its tiles."""
+    meta = meta_boxes(data, name)
     if b"pitm" not in meta:
         return []
-    primary = int.from_bytes(meta[b"pitm"][4:])
-    lists = dict(boxes(meta[b"iprp"]))
-    every, links = list(boxes(lists[b"ipco"])), lists[b"ipma"]
-    item_bytes, index_bytes = 4 if links[0] else 2, 2 if links[3] & 1 else 1
-    own: list[_Box] = []
-    at = 8
-    while at + item_bytes < len(links):
-        start = at + item_bytes + 1
-        end = start + links[start - 1] * index_bytes
-        if int.from_bytes(links[at : start - 1]) == primary:
-            indices = np.frombuffer(links[start:end], f">u{index_bytes}")
-            indices = indices % 2 ** (8 * index_bytes - 1)  # The top bit means "essential".
-            own += [every[index - 1] for index in indices.tolist() if index]
-        at = end
-    if size := dict(own).get(b"ispe"):
-        check_size((int.from_bytes(size[4:8]), int.from_bytes(size[8:12])), settings)
-    if b"colr" not in dict(own):  # A grid may leave its colour to its tiles.
-        own += [box for box in every if box[0] == b"colr"][:1]
+    own = properties_of(meta, int.from_bytes(meta[b"pitm"][4:]))
+    every = list(boxes(dict(boxes(meta[b"iprp"]))[b"ipco"]))
+    for kind in {b"colr", b"av1C"} - dict(own).keys():
+        own += [box for box in every if box[0] == kind][:1]
     return own
 
 
-def _colour(properties: list[_Box], info: Mapping[Any, Any]) -> ColourTags:
+def _check_declared_size(properties: list[Box], settings: Settings) -> None:
+    """Refuses a size past the limits before any codec sees the file."""
+    if size := dict(properties).get(b"ispe"):
+        check_size((int.from_bytes(size[4:8]), int.from_bytes(size[8:12])), settings)
+
+
+def _hdr_bits(properties: list[Box]) -> int | None:
+    """An AVIF's depth, if it is over 8 bits and converting its colours would magnify rounding."""
+    flags = dict(properties).get(b"av1C", bytes(3))[2]
+    bits = 8 if not flags & 0x40 else 12 if flags & 0x20 else 10
+    if bits == 8 or rendering_of(_colour(properties, {}), grey=False, deep=True).keeps_samples:
+        return None
+    return bits
+
+
+def _colour(properties: list[Box], info: Mapping[Any, Any]) -> ColourTags:
     profile, codes = info.get("icc_profile", b""), None
     if stated := info.get("nclx_profile"):
         codes = stated["color_primaries"], stated["transfer_characteristics"]
@@ -142,7 +145,7 @@ def _colour(properties: list[_Box], info: Mapping[Any, Any]) -> ColourTags:
     return ColourTags(profile=profile, codes=codes)
 
 
-def _aperture(properties: list[_Box], size: tuple[int, int]) -> tuple[int, int, int, int]:
+def _aperture(properties: list[Box], size: tuple[int, int]) -> tuple[int, int, int, int]:
     """Left, top, width and height of what is shown. Pillow would return what was cropped away."""
     content = dict(properties).get(b"clap")
     if content is None:

@@ -17,7 +17,7 @@ from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.parts import Parts
 from dctshield.photos.formats.samples import WholeFile, rows_of_image
 from dctshield.photos.limits import check_size, truncated
-from dctshield.photos.metadata import Metadata, iptc, xmp
+from dctshield.photos.metadata import Metadata, iptc, packets
 from dctshield.settings import Settings
 
 _START, _END, _SCAN, _COMMENT = 0xD8, 0xD9, 0xDA, 0xFE
@@ -104,18 +104,36 @@ def split(data: bytes) -> Parts:
             xmp=(*found[_XMP], more_xmp),
             iptc=iptc.from_resources(b"".join(found[_RESOURCES])),
             texts={"Comment": b"\n".join(found[_TEXT]).decode(errors="replace")},
+            dpi=_dpi(b"".join(found[_JFIF][:1])),
         ),
         marker=b"".join(found[_MARKER][:1]),
     )
 
 
-def blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
-    """The segments for a profile and for metadata that has been through the policy."""
+def join(parts: Parts, profile: bytes | None, metadata: Metadata, marker: bytes) -> bytes:
+    head = parts.head
+    if len(head) > 2:  # It has a JFIF segment, which states a resolution or square pixels.
+        unit, dpi = (1, metadata.dpi) if metadata.dpi else (0, (1, 1))
+        head = head[:13] + struct.pack(">BHH", unit, *(max(1, round(n)) for n in dpi)) + head[18:]
+    last = _segment(_MARKER, marker) if marker else b""
+    return b"".join([head, *_blocks(profile, metadata), last, *parts.body])
+
+
+def _dpi(jfif: bytes) -> tuple[float, float] | None:
+    unit, across, down = struct.unpack_from(">BHH", jfif.ljust(7, b"\0"), 2)
+    if unit == 2:  # Whole pixels to the centimetre: 118 stands for 300 to the inch.
+        return round(across * 2.54), round(down * 2.54)
+    return (across, down) if unit == 1 else None
+
+
+def _blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
     if metadata.exif:
         yield _segment(_EXIF, metadata.exif)
     for packet in metadata.xmp:
         room = _MOST_BYTES - len(_XMP[1])
-        main, more, name = xmp.divided(packet, room) if len(packet) > room else (packet, b"", b"")
+        main, more, name = (
+            packets.divided(packet, room) if len(packet) > room else (packet, b"", b"")
+        )
         yield _segment(_XMP, main)
         for at, piece in _pieces(more):
             yield _segment(_MORE_XMP, name + struct.pack(">II", len(more), at) + piece)
@@ -125,10 +143,6 @@ def blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
     if metadata.iptc:
         for _, piece in _pieces(iptc.as_resources(metadata.iptc)):
             yield _segment(_RESOURCES, piece)
-
-
-def marker_block(marker: bytes) -> bytes:
-    return _segment(_MARKER, marker)
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, memoryview]]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
+from dctshield.photos.formats.boxes import boxes
 from dctshield.photos.formats.decoded import Decoded
-from dctshield.photos.formats.heif import boxes
 from dctshield.photos.formats.samples import straight
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata

@@ -1,4 +1,4 @@
-"""A JPEG or PNG file taken apart, so that its metadata can change while its image cannot."""
+"""A written file taken apart, so that its metadata can change while its image cannot."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dctshield.photos.metadata import Metadata
 class Parts:
     """What is not named here is left behind: other pictures, private blocks, trailing bytes."""
 
-    format: Literal["jpeg", "png"]
+    format: Literal["jpeg", "png", "webp", "avif"]
     #: The start of the file, after which metadata goes.
     head: bytes
     #: The rest of a file that has no metadata.

@@ -17,6 +17,7 @@ from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.parts import Parts
 from dctshield.photos.limits import check_size, several_frames, truncated
 from dctshield.photos.metadata import Metadata, iptc
+from dctshield.photos.metadata.twins import decoded
 from dctshield.settings import Settings
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -27,6 +28,7 @@ _MARKER = b"dcTS"
 _XMP = "XML:com.adobe.xmp"
 #: ImageMagick's and ExifTool's way to hold JPEG's blocks, as hex.
 _HEX = "Raw profile type "
+_INCH = 0.0254
 _MOST_INFLATED_BYTES = 64 * 2**20
 
 # libpng says this of every interlaced file, and then reads it rightly.
@@ -82,13 +84,20 @@ def split(data: bytes) -> Parts:
         body=body,
         image_data=image_data,
         colour=_colour(found),
-        metadata=_metadata(found.get(b"eXIf", b""), texts),
+        metadata=_metadata(found, texts),
         marker=found.get(_MARKER, b""),
     )
 
 
-def blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
-    """The chunks for a profile and for metadata that has been through the policy."""
+def join(parts: Parts, profile: bytes | None, metadata: Metadata, marker: bytes) -> bytes:
+    last = _chunk(_MARKER, marker) if marker else b""
+    return b"".join([parts.head, *_blocks(profile, metadata), last, *parts.body])
+
+
+def _blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
+    if metadata.dpi:
+        per_metre = (max(1, round(dpi / _INCH)) for dpi in metadata.dpi)
+        yield _chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1))
     if profile:
         yield _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
     if metadata.exif:
@@ -99,10 +108,6 @@ def blocks(profile: bytes | None, metadata: Metadata) -> Iterator[bytes]:
         resources = iptc.as_resources(metadata.iptc)
         lines = resources.hex("\n", -36)
         yield _chunk(b"tEXt", f"{_HEX}iptc\0\nIPTC profile\n{len(resources):8}\n{lines}\n".encode())
-
-
-def marker_block(marker: bytes) -> bytes:
-    return _chunk(_MARKER, marker)
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
@@ -144,25 +149,21 @@ def _colour(found: dict[bytes, bytes]) -> ColourTags:
     return ColourTags(profile=profile, gamma=1e5 / gamma if gamma else None, chromaticities=xy)
 
 
-def _metadata(exif: bytes, texts: dict[str, bytes]) -> Metadata:
+def _metadata(found: dict[bytes, bytes], texts: dict[str, bytes]) -> Metadata:
     def from_hex(kind: str) -> bytes:
         try:
             return bytes.fromhex(texts.pop(_HEX + kind, b"").split(b"\n", 3)[-1].decode())
         except ValueError:
             return b""
 
+    exif, density = found.get(b"eXIf"), found.get(b"pHYs", b"")
+    # Whole pixels to the metre are good to a tenth of a pixel to the inch. Unit 0 has no length.
+    across, down, unit = struct.unpack(">IIB", density) if len(density) == 9 else (0, 0, 0)
     records = from_hex("iptc") or from_hex("8bim")
     return Metadata(
         exif=(exif or from_hex("exif") or from_hex("APP1")).removeprefix(b"Exif\0\0"),
         xmp=(texts.pop(_XMP, b""), from_hex("xmp")),
         iptc=records if records.startswith(b"\x1c") else iptc.from_resources(records),
-        texts={keyword: _text(value) for keyword, value in texts.items()},
+        texts={keyword: decoded(value) for keyword, value in texts.items()},
+        dpi=(round(across * _INCH, 1), round(down * _INCH, 1)) if unit == 1 else None,
     )
-
-
-def _text(value: bytes) -> str:
-    """iTXt is UTF-8 and the others Latin-1, but programs put UTF-8 into all three."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.decode("latin-1")

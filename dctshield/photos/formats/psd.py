@@ -18,7 +18,7 @@ from dctshield.photos.metadata import Metadata
 from dctshield.settings import Settings
 
 _MODELS = {1: "L", 3: "RGB", 4: "CMYK", 9: "LAB"}
-_IPTC, _PROFILE, _VERSION, _EXIF, _XMP = 1028, 1039, 1057, 1058, 1060
+_RESOLUTION, _IPTC, _PROFILE, _VERSION, _EXIF, _XMP = 1005, 1028, 1039, 1057, 1058, 1060
 
 
 def decode(data: bytes, settings: Settings) -> Decoded:
@@ -56,11 +56,15 @@ def decode(data: bytes, settings: Settings) -> Decoded:
             samples[..., :4] = ~samples[..., :4]
         return samples
 
+    stated = resource(_RESOLUTION)  # in 65,536ths of a pixel to the inch, whichever unit is shown
+    dpi = (stated.horizontal / 2**16, stated.vertical / 2**16) if stated else None
     return Decoded(
         size=(width, height),
         rows=in_rgb(rows, model, profile),
         colour=ColourTags(profile=profile),
-        metadata=Metadata(resource(_EXIF, b""), (resource(_XMP, b""),), resource(_IPTC, b"")),
+        metadata=Metadata(
+            resource(_EXIF, b""), (resource(_XMP, b""),), resource(_IPTC, b""), dpi=dpi
+        ),
     )
 
 

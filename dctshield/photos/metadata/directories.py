@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from PIL.ExifTags import Base
 
-TEXT, LONG = 2, 4
+BYTE, TEXT, SHORT, LONG, FRACTION = 1, 2, 3, 4, 5
 _WIDTHS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4}
 _WIDTHS |= {16: 8, 17: 8, 18: 8, 129: 1}  # BigTIFF's integers, and EXIF 3's UTF-8
 _MOST_ENTRIES = 1000
@@ -45,6 +45,13 @@ class Reader:
         value, width = directory[tag].value[:64], _WIDTHS[directory[tag].type]
         starts = range(0, len(value), width)
         return [int.from_bytes(value[at : at + width], self.order) for at in starts]
+
+    def fraction(self, directory: Directory, tag: int) -> float:
+        """The value of a rational entry; 0 if it is absent or damaged."""
+        if tag not in directory or directory[tag].type != FRACTION:
+            return 0
+        above, below = (int.from_bytes(directory[tag].value[n : n + 4], self.order) for n in (0, 4))
+        return above / below if below else 0
 
     def children(self, directory: Directory, tag: int) -> list[Directory]:
         return [self._directory(offset) for offset in self.numbers(directory, tag)]

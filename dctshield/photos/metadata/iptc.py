@@ -6,14 +6,19 @@ import struct
 from collections.abc import Iterator
 
 from dctshield.photos.metadata.leaks import leaks
+from dctshield.photos.metadata.twins import TWINS, Keeps, Twin, decoded
 
 _RESOURCE = b"8BIM\x04\x04"
 _CHARACTER_SET, _VERSION = (1, 90), (2, 0)
-# Title, keywords, dates, author, headline, credit, source, copyright, contact, caption, its writer.
-_SAFE = {(2, n) for n in (5, 25, 55, 60, 62, 63, 80, 85, 105, 110, 115, 116, 118, 120, 122)}
+# Author, the author's job title, credit, source, copyright and contact.
+_CREDIT = {(2, n) for n in (80, 85, 110, 115, 116, 118)}
+# Also title, keywords, dates, headline, caption and its writer.
+_SAFE = _CREDIT | {(2, n) for n in (5, 25, 55, 60, 62, 63, 105, 120, 122)}
 # The other text fields, less the rasterised caption (125) and the orientation (131). Previews are
 # 200 to 202, and the later records hold whole files.
 _ALL = {(2, n) for n in range(1, 200)} - {(2, 125), (2, 131)}
+_KEPT = {"credit": _CREDIT, "safe": _SAFE, "all": _ALL}
+_TWINS = {(2, twin.iptc): twin for twin in TWINS if twin.iptc}
 
 
 def from_resources(resources: bytes) -> bytes:
@@ -32,13 +37,23 @@ def as_resources(records: bytes) -> bytes:
     return _RESOURCE + struct.pack(">HI", 0, len(records)) + records + bytes(len(records) % 2)
 
 
-def filtered(records: bytes, everything: bool) -> bytes:
+def filtered(records: bytes, policy: str, keeps: Keeps) -> bytes:
     """The records to publish; empty if nothing is kept."""
-    wanted = (_ALL if everything else _SAFE) | {_CHARACTER_SET, _VERSION}
+    wanted = _KEPT[policy] | {_CHARACTER_SET, _VERSION}
     kept = [(key, value) for key, value in _fields(records) if key in wanted and not leaks(value)]
+    kept = [(k, value) for k, value in kept if k not in _TWINS or keeps(_TWINS[k], decoded(value))]
     if all(key in (_CHARACTER_SET, _VERSION) for key, _ in kept):
         return b""
     return b"".join(struct.pack(">BBBH", 0x1C, *key, len(value)) + value for key, value in kept)
+
+
+def texts_of(records: bytes) -> dict[Twin, list[str]]:
+    """The values of the fields that XMP has too."""
+    texts: dict[Twin, list[str]] = {}
+    for key, value in _fields(records):
+        if key in _TWINS:
+            texts.setdefault(_TWINS[key], []).append(decoded(value))
+    return texts
 
 
 def _fields(records: bytes) -> Iterator[tuple[tuple[int, int], bytes]]:

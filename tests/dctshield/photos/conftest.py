@@ -14,6 +14,26 @@ import samples
 from dctshield import PhotoError, Protected, Settings
 from dctshield.photos import read_photo, with_mark, with_metadata
 
+NAMESPACES = {
+    "rdf": "www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "dc": "purl.org/dc/elements/1.1/",
+    "dcterms": "purl.org/dc/terms/",
+    "tdm": "www.w3.org/ns/tdmrep/",
+    "plus": "ns.useplus.org/ldf/xmp/1.0/",
+    "ext": "iptc.org/std/Iptc4xmpExt/2008-02-29/",
+    "tiff": "ns.adobe.com/tiff/1.0/",
+    "exif": "ns.adobe.com/exif/1.0/",
+    "photoshop": "ns.adobe.com/photoshop/1.0/",
+    "lr": "ns.adobe.com/lightroom/1.0/",
+    "mm": "ns.adobe.com/xap/1.0/mm/",
+    "digiKam": "www.digikam.org/ns/1.0/",
+    "rs": "www.metadataworkinggroup.com/schemas/regions/",
+    "kw": "www.metadataworkinggroup.com/schemas/keywords/",
+    "MP": "ns.microsoft.com/photo/1.2/",
+    "acdsee": "ns.acdsee.com/iptc/1.0/",
+    "GPano": "ns.google.com/photos/1.0/panorama/",
+}
+
 
 class Files:
     @staticmethod
@@ -23,6 +43,32 @@ class Files:
     @staticmethod
     def segment(code, content):
         return struct.pack(">BBH", 0xFF, code, len(content) + 2) + content
+
+    @staticmethod
+    def xmp(properties="", **values):
+        """A packet. `dc_subject=["a"]` adds a list, and `tiff_Orientation=6` a plain value."""
+        for name, value in values.items():
+            tag = name.replace("_", ":")
+            if isinstance(value, list):
+                value = (
+                    f"<rdf:Bag>{''.join(f'<rdf:li>{item}</rdf:li>' for item in value)}</rdf:Bag>"
+                )
+            properties += f"<{tag}>{value}</{tag}>"
+        declared = " ".join(f'xmlns:{prefix}="http://{uri}"' for prefix, uri in NAMESPACES.items())
+        return (
+            f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF {declared}><rdf:Description>'
+            f"{properties}</rdf:Description></rdf:RDF></x:xmpmeta>"
+        ).encode()
+
+    def jpeg(self, image, iptc=(), exif=(), **options):
+        """`iptc` is pairs of a number in the second record and a text; `exif` is tags by number."""
+        records = b"".join(
+            struct.pack(">BBBH", 0x1C, 2, number, len(text.encode())) + text.encode()
+            for number, text in iptc
+        )
+        resources = b"Photoshop 3.0\08BIM\4\4\0\0" + len(records).to_bytes(4) + records + b"\0"
+        (tags := Image.Exif()).update(dict(exif))
+        return self.save(image, "JPEG", extra=self.segment(0xED, resources), exif=tags, **options)
 
     def png(self, array, **chunks):
         """An 8- or 16-bit PNG of (height, width, channels)."""

@@ -4,12 +4,13 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
 from dctshield import Settings
-from dctshield.photos import read_photo
+from dctshield.photos import is_hdr_avif, read_photo
 from dctshield.photos.colour.profiles import ADOBE_RGB, DISPLAY_P3, SRGB, Space, profile_of
 
 DEFAULTS = Settings()
@@ -158,6 +159,36 @@ def test_hdr_is_tone_mapped(files, name, transfer, signals):
     assert black <= 1
     assert to_light(card) == pytest.approx(26 / 203, abs=0.01)
     assert 215 < paper < 235 < peak
+
+
+def hdr_avif(samples, bits, primaries=9, transfer=16):
+    options = {"primaries": primaries, "transfer": transfer, "matrix": 9}
+    return bytes(imagecodecs.avif_encode(samples, 99, speed=10, bitspersample=bits, **options))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("bits", [10, 12])
+def test_an_hdr_avif_looks_as_the_same_samples_do_in_a_png(files, bits, channels):
+    sky = np.linspace(0.35, 0.55, 256)[None, :, None] + np.array([0, 0.004, 0.012, 0.4])
+    sky = np.broadcast_to(sky[..., :channels], (16, 256, channels))
+    data = hdr_avif(np.rint(sky * (2**bits - 1)).astype(np.uint16).squeeze(), bits)
+    twin = files.png(np.rint(sky * 65535).astype(np.uint16), cICP=bytes([9, 16, 0, 1]))
+    photo, expected = read_photo(data, DEFAULTS), read_photo(twin, DEFAULTS)
+    assert np.abs(photo.pixels - expected.pixels.astype(int)).mean() < 0.4
+    assert (photo.alpha is None) == (channels < 4)
+    assert is_hdr_avif(data)
+
+
+def test_an_hdr_avif_keeps_the_fingerprint_of_its_8_bit_samples(files, picture):
+    data = hdr_avif(np.asarray(picture).astype(np.uint16) * 3, 10)
+    twin = files.png(np.asarray(Image.open(io.BytesIO(data))), cICP=bytes([9, 16, 0, 1]))
+    assert read_photo(data, DEFAULTS).fingerprint == read_photo(twin, DEFAULTS).fingerprint
+
+
+def test_other_files_are_no_hdr_avif(files, picture):
+    ordinary = hdr_avif(np.asarray(picture).astype(np.uint16) * 3, 10, primaries=1, transfer=13)
+    others = (ordinary, ordinary[:99], files.save(picture, "AVIF"), files.save(picture, "PNG"), b"")
+    assert not any(map(is_hdr_avif, others))
 
 
 def test_cmyk_goes_through_its_profile(files):

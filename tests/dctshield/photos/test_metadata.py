@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import struct
 from xml.etree import ElementTree
 
@@ -10,7 +11,8 @@ from PIL import Image, IptcImagePlugin, PngImagePlugin, TiffImagePlugin
 
 import samples
 from dctshield import Settings
-from dctshield.photos import read_photo
+from dctshield.photos import POLICIES, read_photo
+from dctshield.photos.writing import with_policy
 
 THUMBNAIL = samples.encoded(Image.new("RGB", (16, 16), "red"), "JPEG")
 ENCODED = base64.b64encode(THUMBNAIL).decode()
@@ -132,7 +134,7 @@ def republish(publish):
 
 
 @pytest.mark.parametrize("output", ["jpeg", "png"])
-@pytest.mark.parametrize("policy", ["safe", "all", "none"])
+@pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("name", SOURCES)
 def test_no_output_holds_a_picture_a_path_or_an_orientation(
     stuffed, republish, name, policy, output
@@ -172,6 +174,24 @@ def test_credit_stays_and_only_all_keeps_what_is_private(stuffed, republish, nam
         assert records[2, 116].decode() == "© Zoë"
         assert records[2, 120].startswith(b"Boats, by AP")
         assert ((2, 92) in records) == ((2, 40) in records) == everything
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_the_policy_credit_keeps_only_author_and_rights(stuffed, republish, name):
+    exif, xmp, records = blocks_of(republish(stuffed[name], "credit"))
+    assert set(exif) == {315, 33432}
+    assert {text.strip() for text in ElementTree.fromstring(xmp).itertext()} == {
+        "© Zoë & Co",
+        "Zoë",
+    }
+    assert set(records) <= {(1, 90), (2, 116)}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_stricter_policy_needs_only_the_published_file(stuffed, republish, name):
+    for stricter, looser in itertools.combinations_with_replacement(POLICIES, 2):
+        published = republish(stuffed[name], looser)
+        assert with_policy(published, stricter) == republish(stuffed[name], stricter)
 
 
 def test_a_maker_note_with_a_preview_is_dropped_even_from_all(files, picture, republish):
