@@ -87,11 +87,11 @@ def fast(settings: Settings, side: int) -> Timing:
     device = shield.solver.device
     if device.type != "cpu":
         images *= -(-shield.batch_size // len(images))
-        photos.protect_all(shield, images)  # A worker compiles and captures once.
+        photos.protect_all(shield, images)  # A worker captures its graphs once.
     started = time.perf_counter()
     results = photos.protect_all(shield, images)
     seconds = (time.perf_counter() - started) / len(images)
-    form = shield.solver.objectives[0].encoder.form.name
+    form = shield.solver.models.encoders[0].form.name
     steps = mean(result.steps for result in results)
     return Timing(
         f"fast ({form}, {steps:g} steps, {min(shield.batch_size, len(images))} at a time)",

@@ -22,8 +22,8 @@ from benchmarks.models import save_random_vae
 from dctshield import Settings, Shield
 from dctshield.devices import resolve_device
 from dctshield.jpeg import codec
-from dctshield.models.encoder import Encoder
 from dctshield.models.graphs import USES_BEFORE_CAPTURE, Graphs
+from dctshield.models.vae import Encoder
 from dctshield.photos import read_photo
 from dctshield.solver.delta import Round
 from dctshield.solver.loop import accumulate

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from dctshield import Settings
-from dctshield.models.encoder import Encoder
+from dctshield.models.vae import Encoder
 from dctshield.photos import Photo
 from dctshield.solver.delta import Round
 from dctshield.solver.objectives import Objective

@@ -13,7 +13,8 @@ from PIL import Image, ImageOps
 from dctshield import Protected, Shield
 from dctshield.checks.control import with_noise
 from dctshield.pixels import as_image, as_pixels
-from dctshield.views.view import shrunk
+from dctshield.tensors import to_pixels, to_planes
+from dctshield.views.view import View, shrunk
 
 #: Photographs that ship inside scikit-image.
 BUNDLED = ("astronaut", "chelsea", "coffee", "rocket")
@@ -57,7 +58,7 @@ def protect_files(
 
 def noisy(image: Image.Image, psnr: float, seed: int = 0) -> Image.Image:
     """The control: the photo with white noise that gives the same PSNR."""
-    return as_image(with_noise(as_pixels(image), psnr, seed=seed))
+    return as_image(to_pixels(with_noise(to_planes(as_pixels(image)), psnr, seed=seed)))
 
 
 def shrink(image: Image.Image, side: float) -> Image.Image:
@@ -67,3 +68,19 @@ def shrink(image: Image.Image, side: float) -> Image.Image:
 
 def recompressed(image: Image.Image, kind: str, quality: int) -> Image.Image:
     return opened(saved(image, kind, quality=quality))
+
+
+def viewed(image: Image.Image, view: View) -> Image.Image:
+    """A whole view as Pillow computes it, with its own resize and a real JPEG."""
+    box = (view.across.start, view.down.start, view.across.stop, view.down.stop)
+    size, kernel = (view.across.length, view.down.length), Image.Resampling[view.filter.upper()]
+    if view.served:
+        copy = viewed(image, view.served)
+        x, y = copy.width / image.width, copy.height / image.height
+        right, bottom = min(box[2] * x, copy.width), min(box[3] * y, copy.height)
+        image = copy.resize(size, kernel, (box[0] * x, box[1] * y, right, bottom))
+    else:
+        image = image.crop(box).resize(size, kernel)
+    if view.quality is None:
+        return image
+    return Image.open(io.BytesIO(saved(image, "JPEG", quality=view.quality)))

@@ -22,7 +22,7 @@ def paper(shield: Shield, images: list[Image.Image]) -> list[float]:
 
 
 def photoguard(shield: Shield, images: list[Image.Image]) -> list[float]:
-    encoder, device = shield.solver.objectives[0].encoder, shield.solver.device
+    encoder, device = shield.solver.models.encoders[0], shield.solver.device
     attack = Baseline(
         name="photoguard", epsilon=16, steps=BASELINE_STEPS, encoder=encoder, device=device
     )

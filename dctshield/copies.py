@@ -8,21 +8,52 @@ from PIL import Image
 
 from dctshield import Settings, Shield
 from dctshield.checks import alike, fidelity
-from dctshield.checks.control import with_noise
+from dctshield.checks.measuring import Check
+from dctshield.figures import Measured
 from dctshield.photos import Photo, read_photo
 from dctshield.pixels import as_image, as_pixels
-from dctshield.protection import checkers_of, ratios_of
+from dctshield.protection import require_a_block
+from dctshield.solver.turn import Turn
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A copy under one encoder."""
+    """A copy under one VAE. It is protected if it meets the limit of either measure."""
 
     ratio: float
     #: The ratio of random noise of the same PSNR.
     control: float
-    floor: float
+    #: The highest ratio that passes.
+    limit: float
+    likeness: float
+    source_likeness: float
+    control_likeness: float
+    #: The highest likeness that passes.
+    likeness_limit: float
     protected: bool
+
+    @classmethod
+    def of(cls, name: str, measured: Measured, settings: Settings) -> Verdict:
+        ratio, control, likeness = measured
+        assert control is not None and likeness is not None, "a served copy has every figure"  # noqa: PT018
+        limit, share = settings.floor(name, control), settings.recipe.max_likeness
+        protected = ratio <= limit or likeness.share <= share
+        likeness_limit = share * min(likeness.source, likeness.control)
+        return cls(ratio, control, limit, *likeness, likeness_limit, protected)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What was measured of a copy."""
+
+    #: In dB, from the original treated alike.
+    psnr: float
+    #: By VAE, each in the view where the copy protects least.
+    verdicts: dict[str, Verdict]
+
+    @property
+    def protected(self) -> bool:
+        return all(verdict.protected for verdict in self.verdicts.values())
 
 
 @dataclass(frozen=True)
@@ -35,25 +66,23 @@ class Copy:
     @classmethod
     def read(cls, data: bytes, original: bytes) -> Copy:
         """Raises `PhotoError` if either cannot be read, or if they are different pictures."""
-        served, source = (
-            as_image(read_photo(file, Settings(metadata="none")).pixels).convert("RGB")
-            for file in (data, original)
-        )
+        photos = [read_photo(file, Settings(metadata="none")) for file in (data, original)]
+        for photo in photos:
+            require_a_block(photo)
+        served, source = (as_image(photo.pixels).convert("RGB") for photo in photos)
         reference = alike.filtered(alike.fitted(source, served), served)
         return cls(served, alike.compressed(reference, served, data))
 
-    @property
-    def psnr(self) -> float:
-        return fidelity.psnr(as_pixels(self.reference), as_pixels(self.served))
+    def measure(self, shield: Shield) -> Audit:
+        """At both ends of each VAE's edit range, and enlarged if the copy is below that range."""
+        settings, solver = shield.settings, shield.solver
+        with Turn(solver, Photo(pixels=as_pixels(self.reference))) as turn:
+            reference, served = turn.picture(), turn.upload(as_pixels(self.served))
 
-    def measure(self, shield: Shield) -> dict[str, Verdict]:
-        """By encoder, in the worse of the two ends of its range."""
-        reference = Photo(pixels=as_pixels(self.reference))
-        checkers = checkers_of(reference, shield.settings, shield.solver, "served")
-        control = with_noise(reference.pixels, self.psnr)
-        ratios, controls = ratios_of(checkers, as_pixels(self.served), control)
-        verdicts = {}
-        for name, ratio in ratios.items():
-            floor = shield.settings.floor(name, controls[name])
-            verdicts[name] = Verdict(ratio, controls[name], floor, ratio <= floor)
-        return verdicts
+            def audit() -> Audit:
+                check = Check(reference, settings, solver, served=True)
+                psnr = fidelity.psnr(reference.planes, served)
+                measured = check.with_controls(check.measure(served), psnr)
+                return Audit(psnr, {n: Verdict.of(n, m, settings) for n, m in measured.items()})
+
+            return turn.call(audit)

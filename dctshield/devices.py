@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import torch
 
 from dctshield.errors import SettingsError
@@ -34,6 +36,11 @@ def describe(device: torch.device) -> str:
     return device.type
 
 
+def interprets_triton() -> bool:
+    """Whether Triton has been told to run its kernels in Python, which needs no GPU."""
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
 def half_precisions(device: torch.device) -> tuple[str, ...]:
     """The 16-bit types in which a device is faster than in fp32."""
     if device.type == "cuda":
@@ -43,6 +50,11 @@ def half_precisions(device: torch.device) -> tuple[str, ...]:
     # These are torch's private names, so a release without them costs speed and no more.
     tests = ("_is_amx_tile_supported", "_is_avx512_bf16_supported")
     return ("bfloat16",) * any(getattr(torch.cpu, name, bool)() for name in tests)
+
+
+def seeded(device: torch.device, seed: int) -> torch.Generator:
+    """A random generator for tensors on `device`."""
+    return torch.Generator(device).manual_seed(seed)
 
 
 def free_memory(device: torch.device) -> int:

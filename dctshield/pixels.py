@@ -21,11 +21,3 @@ def fitted(size: tuple[int, int], long_side: int | None) -> tuple[int, int]:
     """A width and height, shrunk to `long_side` if one is given and they are larger."""
     scale = min(1, (long_side or max(size)) / max(size))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-
-
-def resized(pixels: Pixels, long_side: int) -> Pixels:
-    """Shrunk by Lanczos's filter to `long_side`, if it is larger."""
-    if long_side >= max(pixels.shape[:2]):
-        return pixels
-    image = as_image(pixels)
-    return as_pixels(image.resize(fitted(image.size, long_side), Image.Resampling.LANCZOS))

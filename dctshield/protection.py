@@ -1,39 +1,43 @@
-"""One photo's way from pixels to a checked file: solve, write, measure, and solve on if weak."""
+"""One photo's way from pixels to a checked file: find δ, write, measure, and go on if weak.
+
+This runs on the caller's thread, which only encodes and decodes. All work on pixels is handed to
+the solver's thread through the photo's `Turn`.
+"""
 
 from __future__ import annotations
 
-import io
-import random
-from collections.abc import Mapping
-from typing import Literal
+import functools
+import math
+import zlib
+from typing import NamedTuple
 
-import numpy as np
-from PIL.JpegImagePlugin import JpegImageFile
-from PIL.PngImagePlugin import PngImageFile
 from torch import Tensor
 
 from dctshield import devices
 from dctshield.checks import fidelity
-from dctshield.checks.control import with_noise
-from dctshield.checks.latent_ratio import Checker
+from dctshield.checks.measuring import Check
 from dctshield.checks.visibility import visibility
+from dctshield.encoding import Encoding, reopened
 from dctshield.errors import PhotoError
-from dctshield.jpeg.levels import pixels_of
-from dctshield.jpeg.writer import write_jpeg
+from dctshield.figures import Measured
 from dctshield.photos import Photo, with_mark, with_metadata
-from dctshield.pixels import Pixels, as_image, as_pixels
-from dctshield.presets import Recipe
 from dctshield.result import Protected
 from dctshield.settings import Settings
-from dctshield.solver.delta import Round
+from dctshield.solver.memory import out_of_memory
+from dctshield.solver.rounds import rounds_of
 from dctshield.solver.search import Search
-from dctshield.solver.solver import Progress, Solver, out_of_memory
-from dctshield.views.draw import Views
-from dctshield.views.view import shrunk
+from dctshield.solver.solver import Progress, Solver
+from dctshield.solver.turn import Turn
 
-Format = Literal["jpeg", "png"]
 _BLOCK = 8
 _BISECTIONS = 6
+
+
+class _File(NamedTuple):
+    data: bytes
+    #: Its pixels, read back from `data` and copied to the device.
+    planes: Tensor
+    psnr: float
 
 
 def protect_photo(
@@ -41,140 +45,124 @@ def protect_photo(
     settings: Settings,
     solver: Solver,
     progress: Progress | None = None,
+    *,
+    progressive: bool = False,
+    deadline: float = math.inf,
 ) -> Protected:
     """The protected file and its figures. It may be weak; it is never unmeasured."""
-    if min(photo.size) < _BLOCK:
-        width, height = photo.size
-        raise PhotoError("too_small", f"{width} × {height} pixels is less than one 8 × 8 block")
-    if settings.recipe.needs_mask and photo.mask is None:
+    require_a_block(photo)
+    recipe = settings.recipe
+    if recipe.needs_mask and photo.mask is None:
         raise PhotoError("mask_required", f"the preset {settings.preset} needs a mask")
+    if not (recipe.steps or solver.models.proposer(recipe)):
+        message = f"steps 0 is the proposer's pass alone, and the preset {settings.preset} has none"
+        raise PhotoError("no_proposer", message)
+    encoding = Encoding.of(photo, settings, progressive=progressive)
     try:
-        return with_mark(_protect(photo, settings, solver, progress), settings)
+        with Turn(solver, photo, deadline) as turn:
+            return _Protection(turn, photo, settings, encoding).result(progress)
     except (MemoryError, RuntimeError) as error:
         if devices.is_out_of_memory(error):
             raise out_of_memory("main") from error
         raise
 
 
-def checkers_of(
-    photo: Photo, settings: Settings, solver: Solver, kind: str | None = None
-) -> dict[str, Checker]:
-    """By encoder, what measures files made from `photo`: in the preset's views, or a `kind`."""
-    checkers = {}
-    for family, objective in zip(settings.families, solver.objectives, strict=True):
-        views = Views(kind or settings.recipe.views, photo.size, family.edit_range)
-        checkers[family.name] = Checker(photo, views, objective.encoder, solver)
-    return checkers
+def measure_file(
+    photo: Photo, data: bytes, settings: Settings, solver: Solver
+) -> dict[str, Measured]:
+    """By family, the figures of a file that dctshield wrote for `photo`, with no control."""
+    with Turn(solver, photo) as turn:
+        picture, file = turn.picture(), turn.upload(reopened(data, photo))
+        return turn.call(lambda: Check(picture, settings, solver).measure(file))
 
 
-def ratios_of(
-    checkers: Mapping[str, Checker], output: Pixels, control: Pixels
-) -> tuple[dict[str, float], dict[str, float]]:
-    """By encoder, the worst ratio of `output`, and that of `control` in the same view."""
-    ratios, controls = {}, {}
-    for name, checker in checkers.items():
-        ratios[name], controls[name] = checker.ratios(output, control)
-    return ratios, controls
+def require_a_block(photo: Photo) -> None:
+    """Raise `PhotoError` for a photo that is too small for JPEG's blocks and for an encoder."""
+    if min(photo.size) < _BLOCK:
+        width, height = photo.size
+        raise PhotoError("too_small", f"{width} × {height} pixels is less than one 8 × 8 block")
 
 
-def planned_pixels(size: tuple[int, int], settings: Settings) -> float:
-    """The pixels that a photo's first round and its check take through an encoder and back."""
-    size, recipe = shrunk(size, settings.max_side or max(size)), settings.recipe
-    total, rng = 0, random.Random(0)
-    for family in settings.families:
-        views = Views(recipe.views, size, family.edit_range)
-        drawn = [views.draw(step, rng) for step in range(recipe.steps)]
-        # A check is two forward passes, which cost as much as one gradient.
-        total += sum(view.area for view in (*drawn, *views.checks((0, 0))))
-    return total
-
-
-def reopened(data: bytes, photo: Photo) -> Pixels:
-    """The pixels (H, W, C) of a file written for `photo`, without its alpha."""
-    # The plugins are used directly because `Image.open` refuses the largest photos.
-    opened = (PngImageFile if data.startswith(b"\x89PNG") else JpegImageFile)(io.BytesIO(data))
-    return as_pixels(opened)[..., : photo.pixels.shape[2]]
-
-
-def _protect(
-    photo: Photo, settings: Settings, solver: Solver, progress: Progress | None
-) -> Protected:
-    recipe = settings.recipe
-    kind = _format(photo, settings)
-    search, checkers = Search(photo, settings), checkers_of(photo, settings, solver)
-    for schedule in _rounds(recipe):
-        solver.run(search, schedule, progress)
-        data, output, psnr = _within_limits(search, photo, settings, kind)
-        ratios, controls = ratios_of(
-            checkers, output, with_noise(photo.pixels, psnr, photo.subject)
+class _Protection:
+    def __init__(self, turn: Turn, photo: Photo, settings: Settings, encoding: Encoding) -> None:
+        self._turn, self._photo, self._settings, self._encoding = turn, photo, settings, encoding
+        self._picture = picture = turn.picture()
+        recipe, models = settings.recipe, turn.solver.models
+        seed, proposer = zlib.crc32(photo.pixels[::8, ::8].tobytes()), models.proposer(recipe)
+        self._check, self._search = turn.call(
+            lambda: (
+                Check(picture, settings, turn.solver),
+                Search(picture, settings, models.objectives(recipe), proposer, seed),
+            )
         )
-        weak = settings.is_weak(ratios, controls, psnr)
-        if not weak or not any(views.covers_checks for views in search.views):
-            break
-    return Protected(
-        data=with_metadata(data, photo),
-        format=kind,
-        width=photo.size[0],
-        height=photo.size[1],
-        latent_ratio=max(ratios.values()),
-        latent_ratios=ratios,
-        control_ratios=controls,
-        psnr=psnr,
-        ssim=fidelity.ssim(photo.pixels, output),
-        visibility=visibility(photo.pixels, output, photo.subject),
-        weak=weak,
-        steps=search.steps,
-        seconds=search.seconds,
-        device=devices.describe(solver.device),
-    )
+        self._rounds = rounds_of(settings, photo.size, proposed=proposer is not None)
+        if not any(views.covers_checks for views in self._search.views):
+            del self._rounds[1:]
 
+    def result(self, progress: Progress | None) -> Protected:
+        for number, schedule in enumerate(self._rounds, 1):
+            self._turn.run(self._search, schedule, progress)
+            file = self._within_limits()
+            judge = functools.partial(self._judged, file, number == len(self._rounds))
+            if measured := self._turn.call(judge):
+                break
+        assert measured, "the last round's file is always taken"
+        planes, picture = file.planes, self._picture
+        ssim, seen = self._turn.call(
+            lambda: (fidelity.ssim(picture.planes, planes), visibility(picture, planes))
+        )
+        result = Protected.of(
+            measured,
+            data=with_metadata(file.data, self._photo),
+            format=self._encoding.format,
+            width=picture.size[0],
+            height=picture.size[1],
+            psnr=file.psnr,
+            ssim=ssim,
+            visibility=seen,
+            weak=self._settings.misses(measured, file.psnr),
+            steps=self._search.steps,
+            seconds=self._search.seconds + self._turn.seconds,
+            device=devices.describe(picture.device),
+        )
+        return with_mark(result, self._settings, measured)
 
-def _rounds(recipe: Recipe) -> list[Round]:
-    """The first round, and the one that a weak photo gets."""
-    rounds = [Round(recipe.steps, recipe.step_size)]
-    if recipe.extra_steps:
-        rounds.append(Round(recipe.extra_steps, recipe.step_size, extra=True))
-    return rounds
+    def _judged(self, file: _File, last: bool) -> dict[str, Measured] | None:
+        """The file's figures, or None if it is weak and may have another round.
 
+        The control can only make a file weaker, so one that is weak without it is spared it.
+        """
+        measured = self._check.measure(file.planes)
+        if not last and self._settings.misses(measured, file.psnr):
+            return None
+        measured = self._check.with_controls(measured, file.psnr)
+        return measured if last or not self._settings.misses(measured, file.psnr) else None
 
-def _within_limits(
-    search: Search, photo: Photo, settings: Settings, kind: Format
-) -> tuple[bytes, Pixels, float]:
-    """The strongest file that is as clean as the settings demand, with its pixels and PSNR."""
-    recipe = settings.recipe
-    # A δ of levels knows nothing of visibility, so its price is applied here.
-    priced = recipe.budget == "levels" and recipe.distortion_price
+    def _within_limits(self) -> _File:
+        """The strongest file that is as clean as the settings demand."""
+        best = self._written(1)
+        if not self._is_clean(best):
+            best, low, high = self._written(0), 0.0, 1.0
+            for _ in range(_BISECTIONS if self._is_clean(best) else 0):
+                file = self._written(middle := (low + high) / 2)
+                low, high, best = (
+                    (middle, high, file) if self._is_clean(file) else (low, middle, best)
+                )
+        return best
 
-    def attempt(strength: float) -> tuple[bool, tuple[bytes, Pixels, float]]:
-        data = _written(search.delta.levels(strength), photo, recipe.quality, kind)
-        output = reopened(data, photo)
-        psnr = fidelity.psnr(photo.pixels, output)
-        shows = priced and visibility(photo.pixels, output, photo.subject) > recipe.allowance
-        return psnr >= (settings.min_psnr or 0) and not shows, (data, output, psnr)
+    def _written(self, strength: float) -> _File:
+        turn = self._turn
+        write = turn.call(lambda: self._encoding.fetched(self._search.delta.levels(strength)))
+        planes = turn.upload(reopened(data := write(), self._photo))
+        return _File(data, planes, turn.call(lambda: fidelity.psnr(self._picture.planes, planes)))
 
-    fits, best = attempt(1)
-    if not fits:
-        fits, best = attempt(0)
-        low, high = 0.0, 1.0
-        for _ in range(_BISECTIONS if fits else 0):
-            middle = (low + high) / 2
-            fits, file = attempt(middle)
-            low, high, best = (middle, high, file) if fits else (low, middle, best)
-    return best
-
-
-def _format(photo: Photo, settings: Settings) -> Format:
-    if settings.format == "jpeg" and photo.alpha is not None:
-        raise PhotoError("transparency", "JPEG cannot hold this photo's transparency; use PNG")
-    return "jpeg" if settings.recipe.whole and photo.alpha is None else "png"
-
-
-def _written(levels: list[Tensor], photo: Photo, quality: int, kind: Format) -> bytes:
-    if kind == "jpeg":
-        return write_jpeg(levels, quality, photo.size)
-    pixels = pixels_of(levels, quality, photo.size)
-    if photo.alpha is not None:
-        pixels = np.dstack([pixels, photo.alpha])
-    buffer = io.BytesIO()
-    as_image(pixels).save(buffer, "PNG")
-    return buffer.getvalue()
+    def _is_clean(self, file: _File) -> bool:
+        recipe = self._settings.recipe
+        if file.psnr < (self._settings.min_psnr or 0):
+            return False
+        # A δ of levels knows nothing of visibility, so its price is applied here.
+        if recipe.budget == "levels" and recipe.distortion_price:
+            return (
+                self._turn.call(lambda: visibility(self._picture, file.planes)) <= recipe.allowance
+            )
+        return True

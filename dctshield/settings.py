@@ -12,9 +12,11 @@ from numbers import Integral, Real
 from typing import Any
 
 from dctshield.errors import SettingsError
+from dctshield.figures import Likeness, Measured
 from dctshield.models.families import DEFAULT_RANGE, FAMILIES, Family, family_of
 from dctshield.options import Limit, at_least, check_options, option, options_of, positive
 from dctshield.presets import PRESETS, Recipe
+from dctshield.renditions import SUFFIXES, Rendition
 
 #: The shortest side that a view may have: two latent cells.
 MIN_SIDE = 16
@@ -30,9 +32,19 @@ _RECIPE_FIELDS = (
     "step_size",
     "channels",
     "distortion_price",
+    "max_likeness",
+    "objective",
 )
+#: The recipe's fields that `recipe_hash` counts only where they differ from their defaults.
+_LATER_RECIPE_FIELDS = ("objective", "max_likeness", "proposal")
 _NUMBERS: dict[Any, Any] = {int: (Integral, "a whole number"), float: (Real, "a number")}
-_NEUTRAL_FIELDS = ("device", "batch_size", "tuning", "max_bytes", "max_pixels")
+#: The fields that leave a photo's main file as it is.
+_NEUTRAL_FIELDS = ("device", "batch_size", "tuning", "max_bytes", "max_pixels", "renditions")
+#: The fields that decide which models are loaded. All others may differ from photo to photo.
+MODEL_FIELDS = (
+    *("objective", "target", "diffusion_model", "against", "vae", "proposer"),
+    *("device", "batch_size", "tuning"),
+)
 #: The fields that `recipe_hash` always counts. Any other counts only where it is set, so that a new
 #: field leaves every stored hash as it is.
 _HASHED_FIELDS = (
@@ -40,10 +52,16 @@ _HASHED_FIELDS = (
     *("edit_range", "max_side", "format", "metadata"),
 )
 _LIMITS: dict[str, Limit] = {
-    **dict.fromkeys(("steps", "batch_size", "max_bytes", "max_pixels"), at_least(1)),
+    **dict.fromkeys(("batch_size", "max_bytes", "max_pixels"), at_least(1)),
+    **dict.fromkeys(("max_ratio", "max_likeness"), ("above 0", lambda v: v > 0)),
+    "steps": at_least(0),
+    "proposer": ("a file or none", bool),
+    "renditions": (
+        f"at most 16, with sides of {MIN_SIDE} or more",
+        lambda v: len(v) <= 16 and all(rendition.side >= MIN_SIDE for rendition in v),
+    ),
     "quality": at_least(1, 100),
     "epsilon": positive(255),
-    "max_ratio": ("above 0", lambda v: v > 0),
     "step_size": positive(),
     "distortion_price": at_least(0),
     "min_psnr": ("above 0 and below 100", lambda v: 0 < v < 100),
@@ -74,14 +92,27 @@ class Settings:
     quality: int | None = option(None, "JPEG quality, 1-100", parse=int)
     epsilon: float | None = option(
         None,
-        "the largest change: grey levels for robust and strong, JPEG levels for the others",
+        "the largest change: grey levels for robust, strong and scramble, else JPEG levels",
         parse=float,
     )
     steps: int | None = option(
-        None, "encoder passes a photo (a tile, for tiled presets); a hard cap", parse=int
+        None,
+        "exactly this many solver steps a photo, after the proposer's pass; 0 is the pass alone",
+        parse=int,
+    )
+    proposer: str | None = option(
+        None,
+        "weights from dctshield train for the one pass; none lets the solver start from nothing",
+        metavar="FILE",
     )
     max_ratio: float | None = option(
         None, "a photo whose latent_ratio stays above this is weak; inf turns it off", parse=float
+    )
+    max_likeness: float | None = option(
+        None,
+        "for scramble, a photo whose round trip keeps more than this share of the source's "
+        "likeness is weak; inf turns it off",
+        parse=float,
     )
     step_size: float | None = option(None, "size of the first step", parse=float)
     channels: str | None = option(None, "components to perturb", choices=("ycbcr", "y"))
@@ -90,14 +121,15 @@ class Settings:
     )
     min_psnr: float | None = option(
         None,
-        "no output is noisier than this; one that then misses the floor is weak",
+        "no output is noisier than this; one that then misses its limit is weak",
         parse=float,
         metavar="DB",
     )
-    objective: str = option(
-        "norm",
-        "shrink the latent, pull it to the target's, or pull a diffusion edit to the target",
-        choices=("norm", "target", "diffusion"),
+    objective: str | None = option(
+        None,
+        "shrink the latent, spoil what its decoder gives back, pull the latent to the target's, "
+        "or pull a diffusion edit to the target (default: round-trip for scramble, else norm)",
+        choices=("norm", "round-trip", "target", "diffusion"),
     )
     target: str | None = option(
         None, "image for the target and diffusion objectives (default: flat grey)", metavar="URL"
@@ -129,7 +161,13 @@ class Settings:
     format: str = option(
         "auto",
         "output format; auto is JPEG, or PNG for transparency and the paper presets",
-        choices=("auto", "jpeg", "png"),
+        choices=("auto", *SUFFIXES),
+    )
+    renditions: tuple[Rendition, ...] = option(
+        (),
+        "more files of each photo, by long side and format, as in 1200,640,640.webp",
+        metavar="SIZES",
+        repeatable=True,
     )
     metadata: str = option(
         "safe",
@@ -160,7 +198,7 @@ class Settings:
             changes["extra_steps"] = 0
         if self.format != "auto":
             changes["whole"] = self.format == "jpeg"
-        return dataclasses.replace(PRESETS[self.preset], **changes)
+        return PRESETS[self.preset].changed(**changes, proposer=self.proposer)
 
     @property
     def families(self) -> tuple[Family, ...]:
@@ -186,14 +224,17 @@ class Settings:
         rest = {n: v for n, v in self._asked().items() if n not in _RECIPE_FIELDS}
         rest |= {n: v for n, v in self._spelled().items() if n in _HASHED_FIELDS}
         recipe = dataclasses.asdict(self.recipe)
+        for name in _LATER_RECIPE_FIELDS:
+            if recipe[name] == getattr(Recipe, name):
+                del recipe[name]
         numbers = {n: float(v) for n, v in recipe.items() if isinstance(v, Real)}
         return _digest({**rest, **recipe, **numbers, "method": METHOD_VERSION})
 
     def floor(self, name: str, control: float | None = None) -> float:
         """The highest ratio that passes under the encoder of this name in `latent_ratios`.
 
-        A part of the floor's drop must also hold against the `control`, which is the ratio of the
-        source with random noise of the same PSNR. So such noise never passes.
+        `control` is the ratio of the source with random noise of the file's PSNR. A file must be
+        below that too, so that such noise never passes: with a limit of 0.90, by 5%.
         """
         family = FAMILIES.get(name, FAMILIES["sd15"])
         floor = self.max_ratio or family.max_ratio or self.recipe.max_ratio
@@ -202,11 +243,35 @@ class Settings:
         return min(floor, control * (1 - family.control_share * (1 - floor)))
 
     def is_weak(
-        self, ratios: Mapping[str, float], controls: Mapping[str, float], psnr: float
+        self,
+        ratios: Mapping[str, float],
+        controls: Mapping[str, float],
+        psnr: float,
+        likeness: Likeness | None = None,
     ) -> bool:
-        """Whether a file with these figures, by encoder, must stay unpublished."""
-        misses = (ratio > self.floor(name, controls.get(name)) for name, ratio in ratios.items())
+        """Whether a file with these figures must stay unpublished.
+
+        Under the objective `round-trip` its `likeness` is judged, and under any other its
+        `ratios`, which are by encoder.
+        """
+        if self.recipe.is_round_trip:
+            misses = [(likeness.share if likeness else 1) > self.recipe.max_likeness]
+        else:
+            misses = [ratio > self.floor(n, controls.get(n)) for n, ratio in ratios.items()]
         return any(misses) or psnr < (self.min_psnr or 0)
+
+    def misses(self, measured: Mapping[str, Measured], psnr: float) -> bool:
+        """`is_weak`, for what the check has measured under each encoder."""
+        return any(
+            self.is_weak({name: ratio}, {name: control} if control else {}, psnr, likeness)
+            for name, (ratio, control, likeness) in measured.items()
+        )
+
+    def for_rendition(self, rendition: Rendition) -> Settings:
+        """The settings under which one of the `renditions` is made."""
+        side = min(rendition.side, self.max_side or rendition.side)
+        kind = self.format if rendition.format == "auto" else rendition.format
+        return dataclasses.replace(self, max_side=side, format=kind, renditions=())
 
     def with_preset(self, preset: str | None) -> Settings:
         """These settings under a manifest row's preset; an empty one changes nothing."""
@@ -218,11 +283,13 @@ class Settings:
         """The fields that decide the output and are not at their defaults."""
         values = self._spelled()
         defaults = vars(Settings()) if values["against"] else Settings()._spelled()
+        defaults = defaults | {"objective": PRESETS[self.preset].objective}
         return {name: value for name, value in values.items() if value != defaults[name]}
 
     def _spelled(self) -> dict[str, Any]:
         """The fields that decide the output, in one spelling. `sd15` alone counts as its VAE."""
         values = {name: v for name, v in vars(self).items() if name not in _NEUTRAL_FIELDS}
+        values["objective"] = self.recipe.objective
         if set(self.against) <= {"sd15"}:
             models = tuple(family.model for family in self.families)
             values.update(against=(), vae=models, edit_range=self.edit_range or DEFAULT_RANGE)
@@ -239,8 +306,14 @@ class Settings:
         if sides := self.edit_range:
             pair = parse_range(sides) if isinstance(sides, str) else tuple(sides)
             object.__setattr__(self, "edit_range", pair)
-        if self.target is not None:
-            object.__setattr__(self, "target", os.fspath(self.target))
+        asked: Any = self.renditions
+        listed = asked if isinstance(asked, str) else ",".join(map(_spelling, asked))
+        renditions = set(map(Rendition.parse, re.findall(r"[^,\s]+", listed)))
+        largest_first = sorted(renditions, key=lambda one: (-one.side, str(one)))
+        object.__setattr__(self, "renditions", tuple(largest_first))
+        for name in ("target", "proposer"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, os.fspath(getattr(self, name)))
         for name, spec in options_of(type(self)).items():
             value = getattr(self, name)
             if value is not None and spec.parse in (int, float):
@@ -255,10 +328,17 @@ class Settings:
                 f"JPEG holds whole levels, so epsilon cannot be {recipe.epsilon}; "
                 "the format png takes any epsilon"
             )
-        if self.target is not None and self.objective == "norm":
+        if self.target is not None and self.objective not in ("target", "diffusion"):
             raise SettingsError("target is used only with objective target or diffusion")
+        if self.steps == 0 and self.proposer == "none":
+            raise SettingsError("steps 0 is the proposer's pass alone, so it needs a proposer")
         if (self.objective == "diffusion") != (self.diffusion_model is not None):
             raise SettingsError("objective diffusion and diffusion_model go together")
+
+
+def _spelling(rendition: Any) -> str:
+    """Of a rendition that is given as text, a number, or a pair as JSON stores it."""
+    return str(Rendition(*rendition) if isinstance(rendition, list | tuple) else rendition)
 
 
 def _table_order(name: str) -> int:

@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
+import os
+import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
+from dctshield.figures import Measured
 from dctshield.photos import Photo, read_photo
+from dctshield.renditions import Rendition
 from dctshield.result import Protected
-from dctshield.settings import Settings
+from dctshield.settings import MODEL_FIELDS, Settings
 from dctshield.sources import PhotoLike, bytes_of
+
+if TYPE_CHECKING:
+    from dctshield.solver.solver import Solver
+
+#: Gets the solver's steps done and planned, after each step.
+Progress = Callable[[int, int], None]
+
+#: The solvers that this process has loaded for pickled shields, by their `MODEL_FIELDS`.
+_loaded: dict[tuple[Any, ...], Solver] = {}
+_loading = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_loading=threading.Lock()))
 
 
 def _read_file(path: str) -> bytes:
@@ -16,43 +36,62 @@ def _read_file(path: str) -> bytes:
 
 
 class Shield:
-    """Holds the encoders on their device, and protects photos with them.
+    """Holds the models on their device, and protects photos with them.
 
-    `protect` blocks and may be called from many threads. Their photos share passes through the
-    encoder, while each thread decodes, writes and checks its own, so keep a few more than
-    `batch_size` in flight. `read` fetches `settings.target`.
+    `protect` blocks and may be called from many threads. Each thread decodes and writes its own
+    photo while the device works on others, so keep a few more than `batch_size` in flight. `read`
+    fetches `settings.target` and `settings.proposer`.
+
+    A shield is pickled as its settings. Each process that unpickles it loads the models once, at
+    its first photo, however many copies it gets.
     """
 
     def __init__(
         self, settings: Settings | None = None, *, read: Callable[[str], bytes] = _read_file
     ) -> None:
-        from dctshield.solver.assembly import build_solver
+        self.settings, self._read = settings or Settings(), read
+        self._solver: Solver | None = _load(self.settings, read)
 
-        self.settings = settings or Settings()
-        self.solver = build_solver(self.settings, read)
+    @property
+    def solver(self) -> Solver:
+        """The thread that owns the device, with the models."""
+        if self._solver is None:
+            key = tuple(getattr(self.settings, name) for name in MODEL_FIELDS)
+            with _loading:
+                if key not in _loaded or _loaded[key].stopped:
+                    # On a thread of its own, since OpenMP hangs a forked child's first thread.
+                    with ThreadPoolExecutor(1) as pool:
+                        _loaded[key] = pool.submit(_load, self.settings, self._read).result()
+                self._solver = _loaded[key]
+        return self._solver
 
     @property
     def batch_size(self) -> int:
-        """How many photos are solved together."""
+        """The most photos that are solved together."""
         return self.solver.batch_size
 
     @property
     def form(self) -> str:
-        """The device, and the form in which the encoders now run on it."""
-        return self.solver.form
+        """The device, and the form in which the encoders run on it."""
+        return self.solver.models.form
 
     def estimate(self, size: tuple[int, int], preset: str | None = None) -> float:
         """Roughly the seconds for a photo of (width, height). The first call times a pass."""
-        from dctshield.protection import planned_pixels
+        from dctshield.solver.estimate import estimate
 
-        return planned_pixels(size, self.settings.with_preset(preset)) * self.solver.pixel_seconds
+        settings = self.settings.with_preset(preset)
+        files = [settings, *map(settings.for_rendition, settings.renditions)]
+        return sum(estimate(size, of_file, self.solver) for of_file in files)
+
+    def measure(self, photo: Photo, data: bytes, preset: str | None = None) -> dict[str, Measured]:
+        """By VAE, the figures of a file that dctshield wrote for `photo`, measured afresh."""
+        from dctshield.protection import measure_file
+
+        return measure_file(photo, data, self.settings.with_preset(preset), self.solver)
 
     def latent_ratio(self, photo: Photo, data: bytes, preset: str | None = None) -> float:
         """The `latent_ratio` of a file that dctshield wrote for `photo`, measured afresh."""
-        from dctshield.protection import checkers_of, reopened
-
-        checkers = checkers_of(photo, self.settings.with_preset(preset), self.solver)
-        return max(checker.ratios(reopened(data, photo))[0] for checker in checkers.values())
+        return max(found.ratio for found in self.measure(photo, data, preset).values())
 
     def protect(
         self,
@@ -60,15 +99,15 @@ class Shield:
         mask: PhotoLike | None = None,
         *,
         preset: str | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
     ) -> Protected:
         """Protect bytes, a path, an open file, a PIL image, an array, or `read_photo`'s result.
 
-        `progress` gets the steps done and planned after each step. Raises `PhotoError` if this
-        photo cannot be protected, and `WorkerError` if none can.
+        Raises `PhotoError` if this photo cannot be protected, and `WorkerError` if none can. After
+        `timeout` seconds it raises `TimeoutError`, and the device drops the photo.
         """
-        from dctshield.protection import protect_photo
-
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         settings = self.settings.with_preset(preset)
         if isinstance(source, Photo):
             if mask is not None:
@@ -77,8 +116,55 @@ class Shield:
         else:
             mask_data = None if mask is None else bytes_of(mask, settings.max_bytes)
             photo = read_photo(bytes_of(source, settings.max_bytes), settings, mask_data)
-        return photo.earlier or protect_photo(photo, settings, self.solver, progress)
+        try:
+            result = self.file(photo, None, preset, progress, deadline)
+            renditions = {
+                str(rendition): self.file(photo, rendition, preset, progress, deadline)
+                for rendition in settings.renditions
+            }
+        except TimeoutError:
+            raise TimeoutError(f"the photo was not finished in {timeout} seconds") from None
+        return dataclasses.replace(result, renditions=renditions)
+
+    def file(
+        self,
+        photo: Photo,
+        rendition: Rendition | None,
+        preset: str | None = None,
+        progress: Progress | None = None,
+        deadline: float = math.inf,
+    ) -> Protected:
+        """One file of a photo from `read_photo`: a rendition, or with None the main file alone."""
+        from dctshield.protection import protect_photo
+
+        settings = self.settings.with_preset(preset)
+        if rendition:
+            from dctshield.photos import shrunk
+
+            settings = settings.for_rendition(rendition)
+            photo = shrunk(photo, rendition.side)
+        elif photo.earlier:
+            return photo.earlier
+        options: dict[str, Any] = {"progressive": rendition is not None, "deadline": deadline}
+        return protect_photo(photo, settings, self.solver, progress, **options)
 
     def close(self) -> None:
         """Abandon the photos in flight: their calls raise `WorkerError`, as do later ones."""
-        self.solver.close()
+        if self._solver:
+            self._solver.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_solver": None}
+
+    def __copy__(self) -> Self:
+        """A shield with the same solver."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
+
+def _load(settings: Settings, read: Callable[[str], bytes]) -> Solver:
+    from dctshield.solver.models import Models
+    from dctshield.solver.solver import Solver
+
+    return Solver(Models(settings, read), settings.batch_size)

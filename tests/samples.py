@@ -35,3 +35,18 @@ def save_tiny_vae(folder, seed=0, **config):
     torch.manual_seed(seed)
     AutoencoderKL(**layout | config).save_pretrained(folder)
     return str(folder)
+
+
+def planes(image):
+    """An image as the device holds it: 8-bit samples (C, H, W)."""
+    from dctshield.pixels import as_pixels
+    from dctshield.tensors import to_planes
+
+    return to_planes(as_pixels(image))
+
+
+def image_of(planes):
+    from dctshield.pixels import as_image
+    from dctshield.tensors import to_pixels
+
+    return as_image(to_pixels(planes))

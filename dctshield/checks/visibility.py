@@ -15,18 +15,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from dctshield import pyramid
 from dctshield.jpeg import codec
-from dctshield.jpeg.tables import CPU
-from dctshield.pixels import resized
-from dctshield.tensors import to_tensor
-
-#: The long side at which a larger photo is taken to be seen.
-SCREEN = 2048
+from dctshield.picture import SCREEN, Picture
+from dctshield.views.resampling import shrunk_to
 
 #: Sensitivity by octave of the screen, from detail of one pixel to that of 32 and more.
 _SENSITIVITY = {
@@ -47,10 +42,8 @@ _POOLING_OCTAVE = 2
 _UNIT = 7.4
 
 #: Linear sRGB to the three cones' responses, as Oklab has them.
-_CONES = torch.tensor(
-    [[0.4122, 0.5363, 0.0515], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]]
-)
-_OPPONENTS = torch.tensor([[0.5, 0.5, 0.0], [1.0, -1.0, 0.0], [-0.5, -0.5, 1.0]])
+_CONES = ((0.4122, 0.5363, 0.0515), (0.2119, 0.6807, 0.1074), (0.0883, 0.2817, 0.6300))
+_OPPONENTS = ((0.5, 0.5, 0.0), (1.0, -1.0, 0.0), (-0.5, -0.5, 1.0))
 #: Stray light, as a share of white, which drowns changes in the deepest shadows.
 _FLARE = 0.02
 
@@ -69,9 +62,8 @@ class Eye:
     share: float
 
     @classmethod
-    def of(cls, picture: Tensor, long_side: int, channels: int, share: float = 1.0) -> Eye:
-        """For a photo of `long_side` pixels, given at any size as (1 or 3, h, w) from 0 to 255."""
-        finest = math.log2(min(long_side, SCREEN) / max(picture.shape[1:]))
+    def of(cls, picture: Tensor, finest: float, channels: int, share: float = 1.0) -> Eye:
+        """For a photo given as (1 or 3, h, w) from 0 to 255, with pixels of the octave `finest`."""
         octaves = range(len(_SENSITIVITY["lightness"]))
         count = max(1, len(octaves) - round(finest))
         sizes = pyramid.halvings(picture.expand(3, -1, -1), count)
@@ -83,13 +75,13 @@ class Eye:
             prices.append(_prices(*pair, weights, channels))
         return cls(prices, calm, min(count - 1, max(0, round(_POOLING_OCTAVE - finest))), share)
 
-    def to(self, device: torch.device) -> Eye:
-        prices = [price.to(device) for price in self.prices]
-        return dataclasses.replace(self, prices=prices, calm=self.calm.to(device))
+    def leniency(self, power: float) -> Tensor:
+        """(1, h, w): the factor on each pixel's price under the `lenient` eye."""
+        return (self.calm / _BUSY).clamp(max=1) ** power
 
     def lenient(self, power: float) -> Eye:
         """An eye that forgives more in texture, and no more on a flat area."""
-        factors = pyramid.halvings((self.calm / _BUSY).clamp(max=1) ** power, len(self.prices))
+        factors = pyramid.halvings(self.leniency(power), len(self.prices))
         prices = [price * factor for price, factor in zip(self.prices, factors, strict=True)]
         return dataclasses.replace(self, prices=prices)
 
@@ -115,13 +107,18 @@ class Eye:
         return self.pooled(self.local(change))
 
 
-def visibility(
-    source: NDArray[np.uint8], output: NDArray[np.uint8], subject: NDArray[np.bool_] | None = None
-) -> float:
-    """How much `output` differs from `source` (H, W, 1 or 3) to the eye, at screen size."""
-    before, after = (to_tensor(resized(pixels, SCREEN)) for pixels in (source, output))
-    share = 1.0 if subject is None else float(subject.mean())
-    eye = Eye.of(before, max(source.shape[:2]), len(before), share)
+def octave_of(size: tuple[int, int], long_side: int) -> float:
+    """The size of a pixel, in octaves of the screen's, when a photo is held at `long_side`.
+
+    It is 0 for a pixel of the screen, and 1 for one that is twice as wide.
+    """
+    return math.log2(min(max(size), SCREEN) / long_side)
+
+
+def visibility(source: Picture, output: Tensor) -> float:
+    """How much 8-bit planes (1 or 3, H, W) differ from their source to the eye, at screen size."""
+    before, after = source.shrunk(SCREEN).float(), shrunk_to(output, SCREEN).float()
+    eye = Eye.of(before, 0, len(before), source.share)
     return float(eye(codec.to_components(after - before)))
 
 
@@ -135,29 +132,34 @@ def times(matrices: Tensor, vectors: Tensor) -> Tensor:
 
 def _prices(picture: Tensor, calm: Tensor, weights: Sequence[float], channels: int) -> Tensor:
     """One band's quadratic forms."""
-    basis = codec.colour_matrices(CPU)[1][:, :channels]
+    basis = codec.colour_matrices(picture.device)[1][:, :channels]
     *factors, plain = (w / _UNIT * calm**power for w, power in zip(weights, _MASKING, strict=True))
     prices = (basis.T @ basis / 3)[..., None, None] * plain.square()
-    weighted = _responses(picture, basis).mul_(torch.stack(factors) / _on_grey())
+    weighted = _responses(picture, basis).mul_(torch.stack(factors) / _on_grey(picture.device))
     for response in weighted:
         prices.addcmul_(response[:, None], response)
     return prices
 
 
 @functools.cache
-def _on_grey() -> Tensor:
+def _on_grey(device: torch.device) -> Tensor:
     """(3, 1, 1, 1): each channel's response to the grey level that it sees best on mid-grey."""
-    responses = _responses(torch.full((3, 1, 1), 128.0), torch.eye(3))
+    responses = _responses(torch.full((3, 1, 1), 128.0, device=device), torch.eye(3, device=device))
     return responses.norm(dim=1, keepdim=True) * math.sqrt(3)
+
+
+@functools.cache
+def _matrices(device: torch.device) -> list[Tensor]:
+    return [torch.tensor(matrix, device=device) for matrix in (_CONES, _OPPONENTS)]
 
 
 def _responses(picture: Tensor, basis: Tensor) -> Tensor:
     """(3, C, h, w): how the opponent channels move with each column of `basis`."""
     encoded = ((picture / 255 + 0.055) / 1.055).clamp_(min=0.09)
-    light = encoded**2.4
-    cones = torch.tensordot(_CONES, light, 1).add_(_FLARE).pow_(-2 / 3)
-    moves = torch.tensordot(_CONES, basis[..., None, None] * (light / encoded)[:, None], 1)
-    return torch.tensordot(_OPPONENTS, moves.mul_(cones[:, None]), 1)
+    light, (to_cones, to_opponents) = encoded**2.4, _matrices(picture.device)
+    cones = torch.tensordot(to_cones, light, 1).add_(_FLARE).pow_(-2 / 3)
+    moves = torch.tensordot(to_cones, basis[..., None, None] * (light / encoded)[:, None], 1)
+    return torch.tensordot(to_opponents, moves.mul_(cones[:, None]), 1)
 
 
 def _calm(picture: Tensor, scale: float) -> Tensor:

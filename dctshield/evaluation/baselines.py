@@ -15,9 +15,9 @@ from dctshield import devices
 from dctshield.errors import PhotoError
 from dctshield.evaluation.scene import Scene, as_tensor, from_tensor
 from dctshield.models.diffusion import Denoiser
-from dctshield.models.encoder import Encoder
+from dctshield.models.vae import Encoder
+from dctshield.solver.memory import out_of_memory
 from dctshield.solver.objectives import energy
-from dctshield.solver.solver import out_of_memory
 
 #: Maps an image (1, C, H, W) from 0 to 255 to the number that a method lowers.
 Loss = Callable[[Tensor], Tensor]

@@ -30,8 +30,8 @@ from dctshield.evaluation.scene import Scene, as_tensor
 from dctshield.photos import Photo
 from dctshield.pixels import as_image
 from dctshield.settings import MIN_SIDE
+from dctshield.solver.memory import out_of_memory
 from dctshield.solver.objectives import energy
-from dctshield.solver.solver import out_of_memory
 
 log = logging.getLogger(__name__)
 

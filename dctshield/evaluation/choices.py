@@ -17,7 +17,7 @@ Catalogue = Mapping[str, Mapping[str, Any]]
 _PRESET_PARAMETERS = dict.fromkeys(
     (
         *("quality", "epsilon", "steps", "step_size", "max_ratio", "channels"),
-        *("distortion_price", "format", "objective"),
+        *("distortion_price", "max_likeness", "format", "objective"),
     )
 )
 
@@ -53,7 +53,9 @@ EDITORS: Catalogue = {
     "img2img": {"steps": 50, "guidance": 7.5, "strength": 0.5},
 }
 
-METRICS: Catalogue = {name: {} for name in ("psnr", "ssim", "vifp", "lpips", "fid", "clip", "dino")}
+METRICS: Catalogue = {
+    name: {} for name in ("psnr", "ssim", "likeness", "vifp", "lpips", "fid", "clip", "dino")
+}
 
 _MAXIMA = {"epsilon": 255, "scale": 1, "sigma": 1, "strength": 1}
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
+from dctshield.encoding import reopened
 from dctshield.errors import WorkerError
 from dctshield.evaluation.baselines import Baseline
 from dctshield.evaluation.models import Models
@@ -15,7 +16,7 @@ from dctshield.evaluation.protocol import Method
 from dctshield.evaluation.scene import Scene
 from dctshield.photos import Photo
 from dctshield.pixels import as_image, as_pixels
-from dctshield.protection import protect_photo, reopened
+from dctshield.protection import protect_photo
 from dctshield.settings import Settings
 from dctshield.shield import Shield
 

@@ -12,13 +12,13 @@ from PIL import Image
 from torch import Tensor
 
 from dctshield.checks import fidelity
+from dctshield.checks.likeness import likeness
 from dctshield.errors import WorkerError
 from dctshield.evaluation import choices
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.rows import Row
-from dctshield.evaluation.scene import as_tensor
+from dctshield.evaluation.scene import as_planes, as_tensor
 from dctshield.models.loading import frozen, loading
-from dctshield.pixels import as_pixels
 
 #: The shortest side that leaves something in a metric's coarsest layer.
 _MIN_SIDES = {"vifp": 41, "lpips": 32}
@@ -40,8 +40,9 @@ class Metrics:
     def __init__(self, models: Models) -> None:
         protocol, self._device = models.protocol, models.device
         loaders: dict[str, Callable[[], Any]] = {
-            "psnr": lambda: _on_pixels(fidelity.psnr),
-            "ssim": lambda: _on_pixels(fidelity.ssim),
+            "psnr": lambda: _on_pixels(fidelity.psnr, self._device),
+            "ssim": lambda: _on_pixels(fidelity.ssim, self._device),
+            "likeness": lambda: _on_pixels(_likeness, self._device),
             "vifp": lambda: _vifp(self._device),
             "lpips": lambda: _lpips(models),
             "fid": lambda: models.inception,
@@ -73,7 +74,7 @@ class Metrics:
     def compare(self, row: Row, clean: Seen, other: Seen, **figures: float) -> Row:
         """`row`, with every metric of the two images and with the caller's own `figures`."""
         reasons = dict(self.missing)
-        for name in self._loaded.keys() & ("psnr", "ssim", "vifp", "lpips"):
+        for name in self._loaded.keys() & ("psnr", "ssim", "likeness", "vifp", "lpips"):
             if min(clean.image.size) < _MIN_SIDES.get(name, 0):
                 reasons[name] = f"it needs images of at least {_MIN_SIDES[name]} pixels a side"
             else:
@@ -90,8 +91,12 @@ class Metrics:
         return dataclasses.replace(row, **finite, features=features, not_measured=reasons)
 
 
-def _on_pixels(metric: Callable[..., float]) -> Callable[..., float]:
-    return lambda *images: metric(*map(as_pixels, images))
+def _on_pixels(metric: Callable[..., float], device: torch.device) -> Callable[..., float]:
+    return lambda *images: metric(*(as_planes(image, device) for image in images))
+
+
+def _likeness(first: Tensor, second: Tensor) -> float:
+    return float(likeness(first[None].float(), second[None].float()))
 
 
 def _vifp(device: torch.device) -> Callable[..., Tensor]:

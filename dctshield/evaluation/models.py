@@ -12,8 +12,8 @@ from PIL import Image
 from dctshield.devices import resolve_device
 from dctshield.evaluation.protocol import Protocol
 from dctshield.models.diffusion import Denoiser
-from dctshield.models.encoder import Encoder
 from dctshield.models.loading import frozen, loading
+from dctshield.models.vae import Encoder
 from dctshield.photos import read_photo
 from dctshield.pixels import as_image
 from dctshield.settings import Settings
@@ -73,9 +73,11 @@ class Models:
 
     def shield(self, settings: Settings) -> Shield:
         """One whose solver suits `settings`: among presets, only the objective tells them apart."""
-        if settings.objective not in self._shields:
-            self._shields[settings.objective] = Shield(settings, read=self._read)
-        return self._shields[settings.objective]
+        # The models of the norm also serve the round trip, whose decoder is loaded when needed.
+        key = "norm" if settings.recipe.is_round_trip else settings.recipe.objective
+        if key not in self._shields:
+            self._shields[key] = Shield(settings, read=self._read)
+        return self._shields[key]
 
     def _pipeline(self, use: str) -> Any:
         options = self.protocol.options

@@ -128,7 +128,7 @@ class Protocol:
 
     def _settings(self, choice: Choice) -> Settings:
         values = {"objective": self.options.objective, **choice.given}
-        if values["objective"] != "norm":
+        if values["objective"] in ("target", "diffusion"):
             values["target"] = self.options.target
         if values["objective"] == "diffusion":
             values["diffusion_model"] = self.options.diffusion_model

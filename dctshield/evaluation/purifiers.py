@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,6 @@ from dctshield.evaluation.editors import generate
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import Scene, as_tensor, from_tensor
 from dctshield.models.loading import load_vae
-from dctshield.views.view import View
 
 Purify = Callable[[Scene], Scene]
 
@@ -38,8 +38,8 @@ def load_purifier(choice: choices.Choice, models: Models) -> Purify:
 
 
 def jpeg(scene: Scene, quality: int) -> Scene:
-    view = dataclasses.replace(View.own(scene.image.size), quality=quality)
-    return scene.showing(view.apply(scene.image).convert("RGB"))
+    scene.image.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return scene.showing(Image.open(file).convert("RGB"))
 
 
 def resize(scene: Scene, scale: float) -> Scene:

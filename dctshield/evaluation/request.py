@@ -7,7 +7,7 @@ from typing import Any
 
 from dctshield.evaluation import choices
 from dctshield.options import at_least, check_options, option, options_of
-from dctshield.settings import MIN_SIDE
+from dctshield.settings import MIN_SIDE, Settings
 
 
 def _several(what: str, catalogue: choices.Catalogue) -> Any:
@@ -44,8 +44,10 @@ class EvaluationOptions:
     sample: int | None = option(
         None, "use only this many photos, the same in every run", parse=int, metavar="PHOTOS"
     )
-    objective: str = option(
-        "norm", "the presets' objective", choices=("norm", "target", "diffusion")
+    objective: str | None = option(
+        None,
+        "the objective of every preset (default: each one's own)",
+        choices=options_of(Settings)["objective"].choices,
     )
     target: str | None = option(
         None, "image for mist and for the target and diffusion objectives", metavar="URL"

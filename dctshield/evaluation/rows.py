@@ -9,7 +9,18 @@ FAILED = "failed"
 SKIPPED = "skipped"
 
 #: The figures that a single photo has. FID is a figure of many.
-FIGURES = ("psnr", "ssim", "vifp", "lpips", "dino", "clip", "clip_clean", "latent_ratio", "seconds")
+FIGURES = (
+    "psnr",
+    "ssim",
+    "vifp",
+    "lpips",
+    "dino",
+    "clip",
+    "clip_clean",
+    "latent_ratio",
+    "seconds",
+    "likeness",
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,6 +44,8 @@ class Row:
     error: str | None = None
     psnr: float | None = None
     ssim: float | None = None
+    #: The correlation of the two images' detail, as the check of `scramble` takes it.
+    likeness: float | None = None
     vifp: float | None = None
     lpips: float | None = None
     dino: float | None = None

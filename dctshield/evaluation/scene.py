@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -14,7 +13,7 @@ from dctshield.checks.control import with_noise
 from dctshield.checks.fidelity import psnr
 from dctshield.errors import PhotoError
 from dctshield.pixels import as_image, as_pixels
-from dctshield.tensors import to_pixels, to_tensor
+from dctshield.tensors import to_pixels, to_planes
 from dctshield.views.view import shrunk
 
 Box = tuple[int, int, int, int]
@@ -48,9 +47,10 @@ class Scene:
 
     def control(self, protected: Image.Image) -> Image.Image:
         """The image with white noise on its subject, as far from it as `protected` is."""
-        source, seed = as_pixels(self.image), self.generator("control").initial_seed()
-        subject = None if self.mask is None else np.asarray(self.mask) > 0
-        return as_image(with_noise(source, psnr(source, as_pixels(protected)), subject, seed))
+        source, seed = as_planes(self.image), self.generator("control").initial_seed()
+        subject = None if self.mask is None else as_planes(self.mask)[0] > 0
+        noisy = with_noise(source, psnr(source, as_planes(protected)), subject, seed)
+        return as_image(to_pixels(noisy))
 
     def generator(self, use: str) -> torch.Generator:
         """The same for the clean and every protected photo, and unrelated between uses."""
@@ -62,9 +62,14 @@ class Scene:
         return as_tensor(self.mask or Image.new("L", self.image.size, 255), device) / 255
 
 
+def as_planes(image: Image.Image, device: torch.device | str = "cpu") -> Tensor:
+    """(C, H, W) in 8 bits."""
+    return to_planes(as_pixels(image), device)
+
+
 def as_tensor(image: Image.Image, device: torch.device) -> Tensor:
     """(1, C, H, W) from 0 to 255."""
-    return to_tensor(as_pixels(image), device)[None]
+    return as_planes(image, device).float()[None]
 
 
 def from_tensor(image: Tensor) -> Image.Image:

@@ -62,8 +62,14 @@ def encode(images: Tensor, quality: int) -> list[Tensor]:
     return [round_through(plane / table) for plane, table in pairs]
 
 
-def decode(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> Tensor:
-    """Images (N, 1 or 3, H, W) from 0 to 255, unrounded, for `size` as (width, height)."""
+def decode(
+    levels: Sequence[Tensor], quality: int, size: tuple[int, int], *, smooth: bool = True
+) -> Tensor:
+    """Images (N, 1 or 3, H, W) from 0 to 255, unrounded, for `size` as (width, height).
+
+    Chroma is interpolated as libjpeg does it. Without `smooth` each sample is repeated instead, so
+    that an encoder that halves chroma again gets the same samples back.
+    """
     width, height = size
     pairs = zip(levels, tables(quality, levels[0].device), strict=False)
     luma, *chroma = (_inverse_dct(plane * table).clamp(-128, 127) for plane, table in pairs)
@@ -71,7 +77,8 @@ def decode(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> Ten
     for plane in chroma:
         real = plane[..., : (height + 1) // 2, : (width + 1) // 2]
         # libjpeg's triangle filter is bilinear interpolation between sample centres.
-        doubled = functional.interpolate(real, scale_factor=2.0, mode="bilinear")
+        mode = "bilinear" if smooth else "nearest"
+        doubled = functional.interpolate(real, scale_factor=2.0, mode=mode)
         components.append(doubled[..., :height, :width])
     return (to_colours(torch.cat(components, 1)) + 128).clamp(0, 255)
 

@@ -4,56 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from dctshield.jpeg import codec
 from dctshield.jpeg.tables import tables
-from dctshield.tensors import to_tensor
-
-_BAND_PIXELS = 2**20
-
-
-def _band_height(width: int) -> int:
-    return 16 * max(4, _BAND_PIXELS // width // 16)
+from dctshield.tensors import bands, bands_of, rounded
 
 
 def levels_of(
-    pixels: NDArray[np.uint8],
-    quality: int,
-    change: Callable[[int, int], Sequence[Tensor]] = lambda top, bottom: (),
+    planes: Tensor, quality: int, change: Callable[[slice], Sequence[Tensor]] = lambda rows: ()
 ) -> list[Tensor]:
-    """α: int16 planes (components, rows, columns, 8, 8) for pixels (H, W, 1 or 3).
+    """α: int16 levels (components, rows, columns, 8, 8), for 8-bit planes (1 or 3, H, W).
 
-    `change` gives coefficients to add to the planes of the rows `top:bottom`, before rounding.
+    `change` gives coefficients to add to those of a band of rows, before they are rounded.
     """
-    step = _band_height(pixels.shape[1])
-    bands = []
-    for top in range(0, len(pixels), step):
-        band = to_tensor(pixels[top : top + step])
-        planes = codec.transform(band[None])
-        for plane, extra in zip(planes, change(top, top + band.shape[1]), strict=False):
+    found = []
+    for rows in bands_of(planes):
+        coefficients = codec.transform(planes[None, :, rows].float())
+        for plane, extra in zip(coefficients, change(rows), strict=False):
             plane.add_(extra)
-        pairs = zip(planes, tables(quality), strict=False)
-        bands.append([(plane[0] / table).round().to(torch.int16) for plane, table in pairs])
-    return [_codable(torch.cat(parts, 1)) for parts in zip(*bands, strict=True)]
+        pairs = zip(coefficients, tables(quality, planes.device), strict=False)
+        found.append([(plane[0] / table).round_().to(torch.int16) for plane, table in pairs])
+    return [_codable(torch.cat(parts, 1)) for parts in zip(*found, strict=True)]
 
 
-def pixels_of(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> NDArray[np.uint8]:
-    """Pixels (H, W, 1 or 3) for planes of levels, which need not be whole."""
+def planes_of(
+    levels: Sequence[Tensor], quality: int, size: tuple[int, int], *, smooth: bool = True
+) -> Tensor:
+    """8-bit planes (1 or 3, H, W), for levels that need not be whole. See `codec.decode`."""
     width, height = size
-    pixels = np.empty((height, width, sum(map(len, levels))), np.uint8)
-    step = _band_height(width)
-    for top in range(0, height, step):
+    planes = levels[0].new_empty((sum(map(len, levels)), height, width), dtype=torch.uint8)
+    for rows in bands(height, width, planes.device):
         # Chroma is interpolated across block rows, so each band is decoded with its neighbours.
-        start, stop = max(0, top - 16), min(height, top + step + 16)
+        start, stop = max(0, rows.start - 16), min(height, rows.stop + 16)
         sides = zip(levels, (8, 16), strict=False)
-        rows = [plane[None, :, start // side : -(-stop // side)] for plane, side in sides]
-        band = codec.decode(rows, quality, (width, stop - start))[0, :, top - start :][:, :step]
-        pixels[top : top + step] = band.round().permute(1, 2, 0).numpy()
-    return pixels
+        near = [plane[None, :, start // side : -(-stop // side)] for plane, side in sides]
+        band = codec.decode(near, quality, (width, stop - start), smooth=smooth)[0]
+        planes[:, rows] = rounded(band[:, rows.start - start : rows.stop - start])
+    return planes
+
+
+def recompressed(planes: Tensor, quality: int) -> Tensor:
+    """8-bit planes (1 or 3, H, W) after they have been saved as a JPEG and read again."""
+    return planes_of(levels_of(planes, quality), quality, (planes.shape[2], planes.shape[1]))
 
 
 def moved(levels: Tensor, delta: Tensor) -> Tensor:

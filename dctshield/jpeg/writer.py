@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-import threading
 from collections.abc import Sequence
 
 import jpeglib
@@ -12,17 +11,19 @@ from torch import Tensor
 
 from dctshield.jpeg.tables import tables
 
-# jpeglib keeps global state in C.
-_LOCK = threading.Lock()
 _LIBRARY = "turbo210"
 _START_OF_FRAME, _START_OF_SCAN = 0xC0, 0xDA
 
 
 def write_jpeg(levels: Sequence[Tensor], quality: int, size: tuple[int, int]) -> bytes:
-    """A baseline JFIF file for int16 planes (components, rows, columns, 8, 8)."""
-    components = [component.numpy() for plane in levels for component in plane]
-    used = tables(quality)[: len(levels)].numpy().astype(np.uint16)
-    with _LOCK, tempfile.NamedTemporaryFile(suffix=".jpg") as file:
+    """A baseline JFIF file for int16 planes (components, rows, columns, 8, 8) on the host.
+
+    Threads may write side by side. jpeglib has global state only where it reads a file's markers,
+    and it lets go of the GIL while it writes.
+    """
+    components = [component for plane in levels for component in plane.numpy()]
+    used = tables(quality).numpy()[: len(levels)].astype(np.uint16)
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
         if jpeglib.version.get() != _LIBRARY:  # Setting it loads the library again.
             jpeglib.version.set(_LIBRARY)
         image = jpeglib.from_dct(*components, qt=used)

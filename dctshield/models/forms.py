@@ -1,4 +1,4 @@
-"""One way to run an encoder, and the test of whether two ways agree."""
+"""One way to run half of a VAE, and the test of whether two ways agree."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 Forward = Callable[[Tensor], Tensor]
-#: A latent's norm, and its gradient.
+#: An output's norm, and the gradient of its logarithm.
 Response = tuple[Tensor, Tensor]
 
 _MIN_COSINE = 0.95
@@ -19,22 +19,21 @@ _NORM_TOLERANCE = 0.01
 
 @dataclasses.dataclass(frozen=True)
 class Form:
-    """An encoder in one precision, layout and state of compilation."""
+    """An encoder or a decoder in one precision and layout, with one set of kernels."""
 
     name: str
     dtype: torch.dtype
-    #: For measuring, where a compiled form would be compiled again for `no_grad`.
+    #: For passes that need no gradient.
     eager: Forward
-    #: For gradient passes.
+    #: For gradient passes. On CUDA it may replay a graph.
     forward: Forward
-    #: Activations that a gradient pass holds at its peak, for each pixel and first-layer channel.
+    #: The activations that an encoder's gradient pass holds at its peak, for each pixel and each
+    #: channel of its first layer.
     held_values: int = 28
-    #: The form to go on in, should this one fail to compile in the middle of a run.
-    fallback: Form | None = None
 
 
 def response(forward: Forward, images: Tensor) -> Response:
-    """For images (N, 3, H, W) from -1 to 1, in the type that `forward` takes."""
+    """For images (N, 3, H, W) from -1 to 1, or for latents, in the type that `forward` takes."""
     inputs = images.clone(memory_format=torch.channels_last)
     with torch.enable_grad():
         latents = forward(inputs.requires_grad_()).float()
@@ -50,6 +49,5 @@ def compare(found: Response, expected: Response) -> None:
     cosine = float(functional.cosine_similarity(found[1], expected[1], dim=0))
     if not (error <= _NORM_TOLERANCE and cosine >= _MIN_COSINE):
         raise RuntimeError(
-            f"it disagrees with the plain encoder (latent norm off by {error:.1%}, "
-            f"gradient cosine {cosine:.3f})"
+            f"it disagrees with plain fp32 (norm off by {error:.1%}, gradient cosine {cosine:.3f})"
         )

@@ -1,4 +1,4 @@
-"""CUDA graphs for the few shapes of input that keep coming back."""
+"""CUDA graphs for the few small shapes of input that keep coming back."""
 
 from __future__ import annotations
 
@@ -16,16 +16,20 @@ log = logging.getLogger(__name__)
 
 USES_BEFORE_CAPTURE = 16
 _MAX_GRAPHS = 16
+#: A pass over more pixels than this keeps a GPU busy while its kernels are launched one by one.
+MAX_PIXELS = 3 * 512**2
 
 
 class Graphs:
     """Runs `forward`, by a graph where it has one.
 
     The graphs share one memory pool, which is safe because each forward pass is followed by its
-    own backward pass before any other begins.
+    own backward pass before any other begins. `cell` is the pixels of the image that one position
+    of the input stands for: 1 for an encoder, and 64 for a decoder.
     """
 
-    def __init__(self, forward: Forward) -> None:
+    def __init__(self, forward: Forward, cell: int = 1) -> None:
+        self._cell = cell
         self.captured: dict[torch.Size, Forward] = {}
         self._forward = forward
         self._uses: Counter[torch.Size] = Counter()
@@ -33,7 +37,8 @@ class Graphs:
         self._capturing = True
 
     def __call__(self, images: Tensor) -> Tensor:
-        if self._capturing and len(self.captured) < _MAX_GRAPHS:
+        small = images[:, 0].numel() * self._cell <= MAX_PIXELS
+        if small and self._capturing and len(self.captured) < _MAX_GRAPHS:
             self._uses[images.shape] += 1
             if self._uses[images.shape] == USES_BEFORE_CAPTURE:
                 self._capture(images.detach())

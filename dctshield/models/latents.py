@@ -1,4 +1,4 @@
-"""From each class of VAE to the latent that its editors give their denoiser."""
+"""From each class of VAE to the latent that its editors give their denoiser, and back."""
 
 from __future__ import annotations
 
@@ -8,11 +8,6 @@ import torch
 from torch import Tensor, nn
 
 
-def takes_video(vae: Any) -> bool:
-    """Whether a VAE's input has a frame axis, as Qwen's has."""
-    return "z_dim" in vae.config
-
-
 class LatentMean(nn.Module):
     """The encoding half of a VAE. It holds no reference to the decoder."""
 
@@ -20,16 +15,27 @@ class LatentMean(nn.Module):
         super().__init__()
         self.encoder = vae.encoder
         self.quant_conv = vae.quant_conv or nn.Identity()
-        self._video = takes_video(vae)
-        for parent in list(self.modules()):
-            for name, child in parent.named_children():
-                if isinstance(child, nn.Conv3d):
-                    setattr(parent, name, _FirstFrame(child))
+        self._video = _take_single_frames(self)
 
     def forward(self, images: Tensor) -> Tensor:
         """The posterior's mean for images (N, 3, H, W) from -1 to 1."""
         moments = self.quant_conv(self.encoder(images[:, :, None] if self._video else images))
         return (moments[:, :, 0] if self._video else moments).chunk(2, dim=1)[0]
+
+
+class LatentImage(nn.Module):
+    """The decoding half of a VAE. It holds no reference to the encoder."""
+
+    def __init__(self, vae: Any) -> None:
+        super().__init__()
+        self.post_quant_conv = vae.post_quant_conv or nn.Identity()
+        self.decoder = vae.decoder
+        self._video = _take_single_frames(self)
+
+    def forward(self, means: Tensor) -> Tensor:
+        """Images (N, 3, H, W) from about -1 to 1, for posterior means (N, C, h, w)."""
+        images = self.decoder(self.post_quant_conv(means[:, :, None] if self._video else means))
+        return images[:, :, 0] if self._video else images
 
 
 class Normaliser:
@@ -48,9 +54,27 @@ class Normaliser:
         self._statistics = [values.reshape(shape).to(device) for values in (centre, scale)]
 
     def __call__(self, means: Tensor) -> Tensor:
-        height, width = means.shape[-2:]
-        centre, scale = (v.tile(height, width)[:, :height, :width] for v in self._statistics)
+        centre, scale = self._tiled(*means.shape[-2:])
         return (means - centre) * scale
+
+    def undo(self, latents: Tensor) -> Tensor:
+        """The posterior's mean that gives these latents."""
+        centre, scale = self._tiled(*latents.shape[-2:])
+        return latents / scale + centre
+
+    def _tiled(self, height: int, width: int) -> list[Tensor]:
+        return [values.tile(height, width)[:, :height, :width] for values in self._statistics]
+
+
+def _take_single_frames(model: nn.Module) -> bool:
+    """Replace the 3D convolutions of a VAE for video, such as Qwen's, and say if there were any."""
+    found = False
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Conv3d):
+                setattr(parent, name, _FirstFrame(child))
+                found = True
+    return found
 
 
 class _FirstFrame(nn.Module):

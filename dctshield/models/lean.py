@@ -1,4 +1,4 @@
-"""Layers for a frozen encoder on a CPU, which keep only what the input's gradient needs.
+"""Layers in plain torch for a frozen VAE, which keep only what the input's gradient needs.
 
 Torch keeps the input of every convolution, GroupNorm and SiLU, for weight gradients that are never
 asked for. These layers keep GroupNorm's input alone, about a quarter as much.
@@ -18,7 +18,7 @@ _FUSED_CELLS = 2048
 
 
 def make_lean(model: nn.Module) -> None:
-    """Replace a channels-last encoder's convolutions, and each GroupNorm that a SiLU follows."""
+    """Replace a channels-last model's convolutions, and each GroupNorm that a SiLU follows."""
     for parent in list(model.modules()):
         for activation, norms in (
             ("nonlinearity", ("norm1", "norm2")),
@@ -28,10 +28,10 @@ def make_lean(model: nn.Module) -> None:
             if [type(layer) for layer in layers] == [nn.SiLU, *[nn.GroupNorm] * len(norms)]:
                 setattr(parent, activation, nn.Identity())
                 for name in norms:
-                    setattr(parent, name, _Layer(_NormSilu, getattr(parent, name)))
+                    setattr(parent, name, _Layer(_NormSilu, getattr(parent, name).float()))
         if getattr(parent, "output_scale_factor", None) == 1:
             parent.output_scale_factor = _One()  # type: ignore[assignment]
-        if isinstance(parent, Attention) and parent.to_q.weight.dtype == torch.bfloat16:
+        if isinstance(parent, Attention) and parent.to_q.weight.dtype != torch.float32:
             parent.set_processor(_LongAttention())
         for name, child in parent.named_children():
             if type(child) is nn.Conv2d and child.padding_mode == "zeros":
@@ -46,7 +46,11 @@ class _One:
 
 
 class _LongAttention:
-    """Torch's fused attention multiplies in fp32 on a CPU, which a large view cannot afford."""
+    """Plain 16-bit products for a large view.
+
+    Torch's fused attention multiplies in fp32 on a CPU, and has no quick kernel for a head this
+    wide on a GPU.
+    """
 
     def __call__(self, layer: Attention, x: Tensor, temb: None = None, **_: Any) -> Tensor:
         processor = AttnProcessor() if x[0, 0].numel() > _FUSED_CELLS else AttnProcessor2_0()
@@ -72,7 +76,8 @@ class _Convolve(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         conv, gradient = ctx.conv, gradients[0]
         # Only its shape and layout are read, so its pages are never touched.
-        blank = torch.empty(ctx.shape, dtype=gradient.dtype, memory_format=torch.channels_last)
+        kind: dict[str, Any] = {"dtype": gradient.dtype, "device": gradient.device}
+        blank = torch.empty(ctx.shape, memory_format=torch.channels_last, **kind)
         geometry = conv.stride, conv.padding, conv.dilation, False, [0, 0], conv.groups
         found = torch.ops.aten.convolution_backward(
             gradient, blank, conv.weight, None, *geometry, [True, False, False]
@@ -81,46 +86,59 @@ class _Convolve(torch.autograd.Function):
 
 
 class _NormSilu(torch.autograd.Function):
+    """By BatchNorm's kernels, one image at a time.
+
+    GroupNorm's own kernels copy a channels-last input on a GPU, and are five times slower going
+    back on a CPU.
+    """
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, norm: nn.GroupNorm) -> Tensor:
-        count, channels, height, width = x.shape
-        ctx.affine = weight, bias = norm.weight.float(), norm.bias.float()
-        normed, mean, inverse_spread = torch.native_group_norm(
-            x, weight, bias, count, channels, height * width, norm.num_groups, norm.eps
-        )
-        ctx.save_for_backward(x, mean, inverse_spread)
-        return functional.silu(normed, inplace=True)
+        ctx.save_for_backward(x)
+        ctx.norms = [_ImageNorm(image, norm) for image in x.split(1)]
+        normed = [of_image(image) for of_image, image in zip(ctx.norms, x.split(1), strict=True)]
+        return functional.silu(_joined(normed), inplace=True)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        inputs, means, inverse_spreads = ctx.saved_tensors
         gradient = gradients[0].contiguous(memory_format=torch.channels_last)
-        found = [
-            _norm_silu_gradient(*one, *ctx.affine)
-            for one in zip(gradient.split(1), inputs.split(1), means, inverse_spreads, strict=True)
-        ]
-        return found[0] if len(found) == 1 else torch.cat(found), None
+        images = zip(ctx.norms, ctx.saved_tensors[0].split(1), gradient.split(1), strict=True)
+        return _joined([norm.silu_gradient(x, part) for norm, x, part in images]), None
 
 
-def _norm_silu_gradient(
-    gradient: Tensor, x: Tensor, mean: Tensor, inverse_spread: Tensor, weight: Tensor, bias: Tensor
-) -> Tensor:
-    """For one image (1, C, H, W), by BatchNorm's kernels: GroupNorm's own is five times slower."""
-    groups, channels = len(mean), len(weight)
-    mean, inverse_spread = (v.repeat_interleave(channels // groups) for v in (mean, inverse_spread))
-    variance = inverse_spread**-2
+def _joined(images: list[Tensor]) -> Tensor:
+    return images[0] if len(images) == 1 else torch.cat(images)
 
-    def scaled(values: Tensor, factor: Tensor, offset: Tensor) -> Tensor:
-        return functional.batch_norm(values, mean, variance, factor, offset, eps=1e-30)
 
-    def group_mean(sums: Tensor) -> Tensor:
-        means = (sums * weight).view(groups, -1).mean(1) / x[0, 0].numel()
-        return means.repeat_interleave(channels // groups)
+class _ImageNorm:
+    """A GroupNorm with the statistics of one image (1, C, H, W), given by channel in fp32."""
 
-    normed = scaled(x, weight, bias)
-    gradient = torch.ops.aten.silu_backward.grad_input(gradient, normed, grad_input=normed)
-    _, along_x, along_one = torch.ops.aten.native_batch_norm_backward(
-        gradient, x, weight, None, None, mean, inverse_spread, True, 0.0, [False, True, True]
-    )
-    rest = scaled(x, -inverse_spread * group_mean(along_x), -inverse_spread * group_mean(along_one))
-    return rest.addcmul_(gradient, (weight * inverse_spread).to(x.dtype).view(-1, 1, 1))
+    def __init__(self, x: Tensor, norm: nn.GroupNorm) -> None:
+        self._groups, self._weight, self._bias = norm.num_groups, norm.weight, norm.bias
+        unused = torch.zeros_like(self._weight)  # Its type makes the statistics fp32.
+        means, variances = torch.batch_norm_update_stats(x, unused, unused.clone(), 0.0)
+        self._mean = self._by_group(means)
+        self._variance = self._by_group(variances + (means - self._mean).square()) + norm.eps
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._scaled(x, self._weight, self._bias)
+
+    def silu_gradient(self, x: Tensor, gradient: Tensor) -> Tensor:
+        """The gradient of x, from that of SiLU(norm(x))."""
+        weight, inverse, normed = self._weight, self._variance.rsqrt(), self(x)
+        gradient = torch.ops.aten.silu_backward.grad_input(gradient, normed, grad_input=normed)
+        _, *sums = torch.ops.aten.native_batch_norm_backward(
+            gradient, x, weight, None, None, self._mean, inverse, True, 0.0, [False, True, True]
+        )
+        along_x, along_one = (self._by_group(s * weight) * inverse / -x[0, 0].numel() for s in sums)
+        rest = self._scaled(x, along_x, along_one)
+        return rest.addcmul_(gradient, (weight * inverse).to(x.dtype).view(-1, 1, 1))
+
+    def _scaled(self, x: Tensor, factor: Tensor, offset: Tensor) -> Tensor:
+        found = torch.native_batch_norm(x, factor, offset, self._mean, self._variance, False, 0, 0)
+        return found[0]
+
+    def _by_group(self, values: Tensor) -> Tensor:
+        """For each channel, the mean over its group."""
+        groups = values.view(self._groups, -1)
+        return groups.mean(1, keepdim=True).expand_as(groups).flatten()

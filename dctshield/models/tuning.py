@@ -1,4 +1,4 @@
-"""Cheaper forms of an encoder. Each is used only after its gradient has matched the plain one."""
+"""Quicker forms of a VAE's halves. Each is used only if its gradient matches the plain one's."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,69 +15,73 @@ from torch.nn import functional
 from dctshield import devices
 from dctshield.models.forms import Form, compare, response
 from dctshield.models.graphs import Graphs
+from dctshield.models.latents import LatentImage, LatentMean
 from dctshield.models.lean import make_lean
 from dctshield.models.winograd import WinogradConv
 
 log = logging.getLogger(__name__)
 
+Half = LatentMean | LatentImage
+
 
 def plain(model: nn.Module) -> Form:
-    """The encoder as diffusers ships it."""
+    """The model as diffusers ships it."""
     return Form("plain fp32", torch.float32, model, model)
 
 
-def tuned(model: nn.Module, device: torch.device, precisions: Sequence[str]) -> Form:
-    """The fastest form that agrees with `model`, which is on `device` in fp32."""
-    # A batch of one is compiled apart from all larger ones.
-    probes = [_probe(count, device) for count in ((1,) if device.type == "cpu" else (2, 1))]
-    expected = [response(model, probe) for probe in probes]
+def tuned(model: Half, device: torch.device, precisions: Sequence[str], inputs: Tensor) -> Form:
+    """The quickest form that agrees with `model` on `inputs`. Both are on `device`, in fp32."""
+    expected = response(model, inputs)
     for name, build in _candidates(model, device, precisions):
         try:
             form = build()
-            for probe, wanted in zip(probes, expected, strict=True):
-                compare(response(form.forward, probe.to(form.dtype)), wanted)
-        except Exception as error:  # Compilers fail in too many ways to list.
+            compare(response(form.forward, inputs.to(form.dtype)), expected)
+        except Exception as error:  # Triton and its C compiler fail in too many ways to list.
             if devices.is_device_fault(error):
                 raise
-            log.warning("The encoder cannot run as %s, and falls back: %s", name, error)
+            half = "encoder" if isinstance(model, LatentMean) else "decoder"
+            log.warning("The %s cannot run as %s, and takes a slower form: %s", half, name, error)
         else:
             return form
     return plain(model)
 
 
 def _candidates(
-    model: nn.Module, device: torch.device, precisions: Sequence[str]
+    model: Half, device: torch.device, precisions: Sequence[str]
 ) -> Iterator[tuple[str, Callable[[], Form]]]:
-    """In order of speed. The 16-bit types are equally fast, and come in the family's order."""
+    """In order of speed. The 16-bit types are equally quick, and come in the family's order."""
     native = [name for name in precisions if name in devices.half_precisions(device)]
-    for name in native if device.type == "cuda" else ():
-        build = functools.partial(compiled, model, getattr(torch, name), graphs=True)
-        yield f"compiled {name}", build
+    if device.type == "cuda" or (device.type == "cpu" and devices.interprets_triton()):
+        for name in [*native, "float32"] if device.type == "cuda" else ["float32"]:
+            yield f"Triton {name}", functools.partial(fused, model, getattr(torch, name))
     for name in native:
         yield name, functools.partial(halved, model, getattr(torch, name))
     if device.type == "cpu":
         yield "Winograd fp32", functools.partial(winograd, model)
 
 
-def halved(model: nn.Module, dtype: torch.dtype, *, lean: bool = True) -> Form:
+def fused(model: Half, dtype: torch.dtype) -> Form:
+    """Triton's kernels between the convolutions, with CUDA graphs on a GPU."""
+    from dctshield.models.fused import FusedDecoder, FusedEncoder
+
+    network: FusedEncoder | FusedDecoder
+    if isinstance(model, LatentMean):
+        network, cell = FusedEncoder(model, dtype), 1
+    else:
+        network, cell = FusedDecoder(model, dtype), 64
+    forward = Graphs(network, cell) if next(model.parameters()).is_cuda else network
+    return Form(f"Triton {_name(dtype)}", dtype, network, forward, held_values=18)
+
+
+def halved(model: nn.Module, dtype: torch.dtype) -> Form:
     """A channels-last copy with 16-bit weights and activations."""
     half = copy.deepcopy(model).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    form = Form(str(dtype).removeprefix("torch."), dtype, half, half)
-    return _leaner(form, half) if next(half.parameters()).is_cpu and lean else form
+    form = Form(_name(dtype), dtype, half, half)
+    return form if next(half.parameters()).is_mps else _leaner(form, half)
 
 
-def compiled(model: nn.Module, dtype: torch.dtype, *, graphs: bool, **options: Any) -> Form:
-    """`halved` with GroupNorm and SiLU fused, compiled for all shapes at once."""
-    half = halved(model, dtype, lean=False)
-    # With dynamic shapes Inductor would otherwise leave convolutions in NCHW.
-    options = options or {"options": {"force_layout_optimization": True}}
-    forward = torch.compile(half.forward, dynamic=True, **options)
-    return dataclasses.replace(
-        half,
-        name=f"compiled {half.name}",
-        forward=Graphs(forward) if graphs else forward,
-        fallback=half,
-    )
+def _name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def winograd(model: nn.Module) -> Form:
@@ -93,16 +96,16 @@ def winograd(model: nn.Module) -> Form:
 
 def _leaner(form: Form, model: nn.Module) -> Form:
     widths = [layer.num_channels for layer in model.modules() if isinstance(layer, nn.GroupNorm)]
-    if widths and max(widths) < 64:  # So narrow an encoder would lose time, and save nothing.
+    if widths and max(widths) < 64:  # So narrow a model would lose time, and save nothing.
         return form
     make_lean(model)
     return dataclasses.replace(form, held_values=10) if widths else form
 
 
-def _probe(count: int, device: torch.device) -> Tensor:
-    """Images with a photo's shading, edges and grain, the same on every call."""
+def probe(device: torch.device) -> Tensor:
+    """Images from -1 to 1 with a photo's shading, edges and grain, the same on every call."""
     generator = torch.Generator().manual_seed(0)
-    height, width = (48, 64) if device.type == "cpu" else (192, 256)
+    count, height, width = (1, 48, 64) if device.type == "cpu" else (2, 192, 256)
 
     def layer(cell: int, mode: str) -> Tensor:
         shape = height // cell, width // cell

@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from dctshield.errors import PhotoError
+from dctshield.figures import Likeness, Measured
 from dctshield.models.families import Family
 from dctshield.photos.formats.parts import Parts
 from dctshield.photos.photo import Photo
@@ -15,7 +17,7 @@ from dctshield.photos.writing import join, mask_digest, split
 from dctshield.result import Protected
 from dctshield.settings import Settings
 
-VERSION = 2
+VERSION = 3
 _DAMAGE = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
 _MAX_ENCODERS = 32
 #: A recipe's views, and the recipes' views that a file made with them also serves.
@@ -23,11 +25,17 @@ _SERVES = {
     "own": {"own"},
     "edits": {"edits"},
     "edits+crops": {"own", "edits", "edits+crops"},
+    "grids": {"grids"},
 }
 
 
-def with_mark(result: Protected, settings: Settings) -> Protected:
-    """The same result, with its figures and what they were measured against in its file."""
+def with_mark(
+    result: Protected, settings: Settings, measured: Mapping[str, Measured] | None = None
+) -> Protected:
+    """The same result, with its figures and what they were measured against in its file.
+
+    `measured` gives the likeness under each VAE, of which a result holds only the worst.
+    """
     parts = split(result.data)
     fields = {
         "version": VERSION,
@@ -36,11 +44,13 @@ def with_mark(result: Protected, settings: Settings) -> Protected:
         "weak": bool(result.weak),
         "preset": settings.preset,
         "views": settings.recipe.views,
+        "enlarged": True,
         "encoders": {
             model_digest(family.model): {
                 "edit_range": [int(side) for side in family.edit_range],
                 "ratio": float(result.latent_ratios.get(family.name, result.latent_ratio)),
                 "control": result.control_ratios.get(family.name),
+                "likeness": measured[family.name].likeness if measured else None,
             }
             for family in settings.families
         },
@@ -95,17 +105,14 @@ def earlier_result(parts: Parts, photo: Photo, settings: Settings) -> Protected 
     ):
         return None
     asked = {f.name: fields["encoders"][model_digest(f.model)] for f in settings.families}
-    ratios = {name: found["ratio"] for name, found in asked.items()}
-    controls = {name: found["control"] for name, found in asked.items() if found["control"]}
-    return Protected(
+    measured = {n: Measured(f["ratio"], f["control"], f["likeness"]) for n, f in asked.items()}
+    return Protected.of(
+        measured,
         data=join(parts, photo.profile, photo.metadata, _encode(fields)),
         format=parts.format,
         width=photo.size[0],
         height=photo.size[1],
-        latent_ratio=max(ratios.values()),
-        latent_ratios=ratios,
-        control_ratios=controls,
-        weak=settings.is_weak(ratios, controls, fields["psnr"]),
+        weak=settings.misses(measured, fields["psnr"]),
         copied=True,
         **_figures(fields),
     )
@@ -120,7 +127,7 @@ def _fields(parts: Parts) -> dict[str, Any] | None:
     """The known fields alone, so that nothing else is published inside a marker."""
     try:
         fields = json.loads(parts.marker)
-        if fields["version"] not in (1, VERSION) or fields["image"] != _image_digest(parts):
+        if fields["version"] not in (1, 2, VERSION) or fields["image"] != _image_digest(parts):
             return None
         if fields["version"] == 1:  # It has one range and one ratio for all its encoders.
             shared = {"edit_range": fields["edit_range"], "ratio": fields["latent_ratio"]}
@@ -133,6 +140,8 @@ def _fields(parts: Parts) -> dict[str, Any] | None:
             "weak": bool(fields["weak"]),
             "preset": str(fields["preset"])[:32],
             "views": str(fields["views"])[:32],
+            # Before version 3, a photo below the edit range was checked only at its own size.
+            "enlarged": bool(fields.get("enlarged")),
             "encoders": {str(digest)[:16]: _measurement(found) for digest, found in encoders},
             "mask": fields["mask"],
         }
@@ -148,7 +157,12 @@ def _figures(values: dict[str, Any]) -> dict[str, Any]:
 def _measurement(found: dict[str, Any]) -> dict[str, Any]:
     low, high = map(int, found["edit_range"])
     control = found.get("control") and float(found["control"])
-    return {"edit_range": [low, high], "ratio": float(found["ratio"]), "control": control or None}
+    return {
+        "edit_range": [low, high],
+        "ratio": float(found["ratio"]),
+        "control": control or None,
+        "likeness": Likeness(*map(float, found["likeness"])) if found.get("likeness") else None,
+    }
 
 
 def _covers(fields: dict[str, Any], family: Family, photo: Photo, settings: Settings) -> bool:
@@ -160,7 +174,12 @@ def _covers(fields: dict[str, Any], family: Family, photo: Photo, settings: Sett
         views.add("own")
     low, high = family.edit_range
     inside = shortest <= low <= high <= longest
-    return settings.recipe.views in views and inside and found["ratio"] >= 0
+    recipe, side = settings.recipe, max(photo.size)
+    if side < low and recipe.views != "own":  # It must have been enlarged to this very size.
+        inside &= fields["enlarged"] and shortest == low
+    same_measure = (found["likeness"] is not None) == recipe.is_round_trip
+    sound = all(figure >= -1 for figure in found["likeness"] or ()) and found["ratio"] >= 0
+    return bool(recipe.views in views and inside and same_measure and sound)
 
 
 def _encode(fields: dict[str, Any]) -> bytes:

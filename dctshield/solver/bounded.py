@@ -6,37 +6,42 @@ import math
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from dctshield import devices
 from dctshield.jpeg import codec
 from dctshield.jpeg.levels import levels_of, moved
 from dctshield.jpeg.tables import tables
+from dctshield.picture import Picture
 from dctshield.presets import Recipe
-from dctshield.solver.delta import BLOCK_SIDES, Rendered, Round, free_blocks
+from dctshield.solver.delta import BLOCK_SIDES, Rendered, free_blocks
+from dctshield.solver.rounds import Round
 from dctshield.views.view import View
 
 
 class BoundedDelta:
     """A `Delta` on the planes of levels. It is seen only at the photo's own size."""
 
-    def __init__(self, pixels: NDArray[np.uint8], cells: Tensor | None, recipe: Recipe) -> None:
-        self._recipe, self._extents = recipe, pixels.shape[:2]
-        self._alphas = levels_of(pixels, recipe.quality)
-        self._free = free_blocks(cells, recipe.channels)[: len(self._alphas)]
-        self.values = [torch.zeros(alpha.shape) for alpha in self._alphas]
+    def __init__(self, picture: Picture, recipe: Recipe) -> None:
+        self._recipe, self._planes = recipe, picture.planes
+        self._alphas = levels_of(picture.planes, recipe.quality)
+        self._free = free_blocks(picture, recipe.channels)[: len(self._alphas)]
+        self.values = [torch.zeros_like(alpha, dtype=torch.float32) for alpha in self._alphas]
 
-    def begin(self, schedule: Round, device: torch.device) -> None:
+    def begin(self, schedule: Round) -> None:
         self._round = schedule
-        self._move_to(device)
         self.gradients = [torch.zeros_like(delta) for delta in self.values]
-        self._momenta = [torch.zeros((), device=device) for _ in self.values]
+        self._momenta = [delta.new_zeros(()) for delta in self.values]
+
+    def source(self, view: View) -> Tensor:
+        down, across = view.down, view.across
+        return self._planes[:, down.first : down.last, across.first : across.last].float()
 
     def render(self, view: View) -> Rendered:
         # Chroma is interpolated across blocks, so a tile is decoded with its neighbours.
         (top, bottom), (left, right) = (
             (max(0, span.first // 16 * 16 - 16), min(extent, span.last + 16))
-            for span, extent in zip((view.down, view.across), self._extents, strict=True)
+            for span, extent in zip((view.down, view.across), self._planes.shape[1:], strict=True)
         )
         parts = [
             np.s_[:, top // side : -(-bottom // side), left // side : -(-right // side)]
@@ -73,21 +78,16 @@ class BoundedDelta:
 
     def end(self) -> None:
         del self.gradients, self._momenta
-        self._move_to(torch.device("cpu"))
 
     def levels(self, strength: float) -> list[Tensor]:
         deltas = [d.round().to(torch.int16) if self._recipe.whole else d for d in self.values]
         if strength < 1:
             # Whole levels cannot shrink, so those with the largest steps are left out instead.
-            steps, generator = tables(self._recipe.quality), torch.Generator().manual_seed(0)
+            device = self._planes.device
+            steps, generator = tables(self._recipe.quality, device), devices.seeded(device, 0)
+            draws = (torch.rand(d.shape, device=device, generator=generator) for d in deltas)
             deltas = [
-                d * (torch.rand(d.shape, generator=generator) < (strength * steps.max() / t) ** 4)
-                for d, t in zip(deltas, steps, strict=False)
+                delta * (draw < (strength * steps.max() / table) ** 4)
+                for delta, draw, table in zip(deltas, draws, steps, strict=False)
             ]
         return [moved(alpha, delta) for alpha, delta in zip(self._alphas, deltas, strict=True)]
-
-    def _move_to(self, device: torch.device) -> None:
-        self._alphas, self._free, self.values = (
-            [plane.to(device) for plane in planes]
-            for planes in (self._alphas, self._free, self.values)
-        )

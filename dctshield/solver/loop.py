@@ -8,32 +8,30 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from dctshield.solver.objectives import Objective
 from dctshield.solver.search import Pass
 
 
-def batches(passes: Sequence[Pass], pixels: int) -> Iterator[list[Pass]]:
-    """Passes of one encoder and one shape, with at most `pixels` at a time.
+def batches(passes: Sequence[Pass], memory: float) -> Iterator[list[Pass]]:
+    """Passes of one objective and one shape, as many at a time as fit in `memory` bytes.
 
     Views are never padded to fit: GroupNorm and attention would see the padding.
     """
     by_shape = defaultdict(list)
     for due in passes:
-        by_shape[due.encoder, due.view.shape].append(due)
+        by_shape[due.objective, due.view.shape].append(due)
     for alike in by_shape.values():
-        count = max(1, pixels // alike[0].view.area)
+        count = max(1, int(memory // alike[0].memory))
         for start in range(0, len(alike), count):
             yield alike[start : start + count]
 
 
-def accumulate(batch: Sequence[Pass], objectives: Sequence[Objective]) -> None:
-    """Take a batch through its encoder, and add each view's gradient to its own photo's."""
+def accumulate(batch: Sequence[Pass]) -> None:
+    """Take a batch through its objective, and add each view's gradient to its own photo's."""
     started = time.perf_counter()
     views, backwards = zip(*(due.search.render(due.view) for due in batch), strict=True)
     images = torch.stack([view.detach() for view in views])
-    masks = [due.search.mask(due.view) for due in batch]
-    seeds = [due.seed for due in batch]
-    gradients = objectives[batch[0].encoder].gradients(images, masks, seeds)
+    contexts = [due.search.context(due.view, due.seed) for due in batch]
+    gradients = batch[0].objective.gradients(images, contexts)
     for due, backward, gradient in zip(batch, backwards, gradients, strict=True):
         backward(gradient * due.share)
     seconds = time.perf_counter() - started

@@ -4,79 +4,101 @@ from __future__ import annotations
 
 import math
 import random
-import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from dctshield.checks.fidelity import squared_error
 from dctshield.errors import PhotoError
-from dctshield.photos.photo import Photo
-from dctshield.pixels import as_image, as_pixels
+from dctshield.jpeg.levels import recompressed
+from dctshield.picture import Picture
+from dctshield.proposer.proposer import Proposer
 from dctshield.settings import Settings
 from dctshield.solver.bounded import BoundedDelta
-from dctshield.solver.delta import Delta, Rendered, Round, mask_cells
+from dctshield.solver.delta import Delta, Rendered
+from dctshield.solver.memory import tile_side
+from dctshield.solver.objectives import Context, Objective
 from dctshield.solver.priced import PricedDelta
+from dctshield.solver.rounds import Round
 from dctshield.views.draw import Views
 from dctshield.views.view import View
 
 
 @dataclass(frozen=True)
 class Pass:
-    """A view, or a tile of one, that is due at an encoder."""
+    """A view, or a tile of one, that is due at an objective."""
 
     search: Search
-    #: The encoder's place in `Settings.families`.
-    encoder: int
+    objective: Objective
     view: View
     #: Its weight in the step's loss.
     share: float
     seed: int
 
+    @property
+    def memory(self) -> int:
+        """The bytes that it takes on the device."""
+        return self.view.area * self.objective.bytes_per_pixel
+
 
 class Search:
     """A photo's δ, with its own views, step count and random generator.
 
-    It is built on the CPU by any thread. From `begin` to `end` it belongs to the solver's thread,
-    and nothing in between waits for the device.
+    `objectives` has one for each of the settings' families. With a `proposer`, δ starts from its
+    pass. From `begin` to `end`, nothing waits for the device.
     """
 
-    def __init__(self, photo: Photo, settings: Settings) -> None:
-        recipe, subject = settings.recipe, photo.subject
-        #: Those of each encoder.
-        self.views = [Views(recipe.views, photo.size, f.edit_range) for f in settings.families]
-        self._weights = [family.weight for family in settings.families]
-        self._seed = zlib.crc32(photo.pixels[::8, ::8].tobytes())
-        self._cells = cells = None if subject is None else mask_cells(subject)
+    def __init__(
+        self,
+        picture: Picture,
+        settings: Settings,
+        objectives: Sequence[Objective],
+        proposer: Proposer | None = None,
+        seed: int = 0,
+    ) -> None:
+        recipe, families = settings.recipe, settings.families
+        #: Those of each family.
+        self.views = [Views(recipe.views, picture.size, f.edit_range) for f in families]
+        self._objectives, self._weights = objectives, [family.weight for family in families]
+        self._picture, self._seed = picture, seed
+        self._covered = None if picture.cells is None else picture.cells.cpu() > 0
+        #: The pixels in its smallest usual view.
+        self.least_pixels = self.views[0].draw(0, random.Random(0)).area
+        self.steps, self.seconds = 0, 0.0
         self.delta: Delta
         if recipe.budget == "levels":
-            self.delta = BoundedDelta(photo.pixels, cells, recipe)
-        else:
-            side, spare = max(v.sharpest for v in self.views), _spare_error(photo, settings)
-            self.delta = PricedDelta(photo.pixels, cells, recipe, side, spare)
-        self.steps = 0
-        self.seconds = 0.0
+            self.delta = BoundedDelta(picture, recipe)
+            return
+        side = max(views.sharpest for views in self.views)
+        self.delta = delta = PricedDelta(picture, recipe, side, _spare_error(picture, settings))
+        if proposer:
+            known = next(f for f, o in zip(families, objectives, strict=True) if proposer.suits(o))
+            delta.start_from(proposer.field(picture, known.edit_range, recipe.allowance, seed))
 
-    def begin(self, schedule: Round, device: torch.device) -> None:
-        """Move to the device for a round of steps."""
+    def begin(self, schedule: Round) -> None:
+        """Start a round of steps."""
         self._first_step = self.steps
         #: What `steps` will be when this round is over.
         self.planned = self.steps + schedule.steps
-        self.delta.begin(schedule, device)
-        self._cells_on_device = None if self._cells is None else self._cells.to(device)
-        self._checksum = torch.zeros((), device=device)
+        self.delta.begin(schedule)
+        self._checksum = torch.zeros((), device=self._picture.device)
 
-    def passes(self, tile: int) -> list[Pass]:
-        """Start a step, or start it again: the same step always draws the same views."""
+    def passes(self, memory: float) -> list[Pass]:
+        """Start a step, in passes of at most `memory` bytes. A step always draws the same views."""
         for gradient in self.delta.gradients:
             gradient.zero_()
         rng, due = random.Random(self._seed + self.steps), []
-        for encoder, views in enumerate(self.views):
-            tiles = views.draw(self.steps, rng).tiles(tile, rng)
-            tiles = [t for t in tiles if self._cells is None or _seen(self._cells, t).any()]
-            weight = self._weights[encoder]
-            due += [Pass(self, encoder, t, weight / len(tiles), rng.getrandbits(32)) for t in tiles]
+        for views, objective, weight in zip(
+            self.views, self._objectives, self._weights, strict=True
+        ):
+            side = tile_side(memory, objective.bytes_per_pixel)
+            tiles = views.draw(self.steps, rng).tiles(side, rng)
+            tiles = [t for t in tiles if self._covered is None or _seen(self._covered, t).any()]
+            due += [
+                Pass(self, objective, t, weight / len(tiles), rng.getrandbits(32)) for t in tiles
+            ]
         return due
 
     def render(self, view: View) -> Rendered:
@@ -89,9 +111,10 @@ class Search:
 
         return image.expand(3, -1, -1), backward
 
-    def mask(self, view: View) -> Tensor | None:
-        """The subject's share of each block that the view shows."""
-        return None if self._cells_on_device is None else _seen(self._cells_on_device, view)
+    def context(self, view: View, seed: int) -> Context:
+        """What an objective may need of a view besides its pixels."""
+        mask = None if self._picture.cells is None else _seen(self._picture.cells, view)
+        return Context(lambda: self.delta.source(view), mask, seed)
 
     def step(self) -> None:
         """Move δ by the gradients of this step's passes."""
@@ -99,10 +122,9 @@ class Search:
         self.steps += 1
 
     def end(self) -> None:
-        """Leave the device. This is the one place that waits for it."""
+        """End the round. If it had any steps, this waits for the device."""
         self.delta.end()
-        self._cells_on_device = None
-        if not self._checksum.isfinite():
+        if self.steps > self._first_step and not self._checksum.isfinite():
             raise PhotoError(
                 "non_finite",
                 "the loss or its gradient was not finite; a VAE that overflows in 16 bits "
@@ -110,13 +132,12 @@ class Search:
             )
 
 
-def _spare_error(photo: Photo, settings: Settings) -> float:
+def _spare_error(picture: Picture, settings: Settings) -> float:
     """The mean squared error that `min_psnr` leaves for δ, after that of a plain JPEG."""
     if settings.min_psnr is None:
         return math.inf
-    saved = replace(View.own(photo.size), quality=settings.recipe.quality)
-    plain = as_pixels(saved.apply(as_image(photo.pixels)))
-    return 255**2 / 10 ** (settings.min_psnr / 10) - squared_error(photo.pixels, plain)
+    plain = recompressed(picture.planes, settings.recipe.quality)
+    return 255**2 / 10 ** (settings.min_psnr / 10) - squared_error(picture.planes, plain)
 
 
 def _seen(cells: Tensor, view: View) -> Tensor:

@@ -1,14 +1,15 @@
-"""The one thread that owns the device, and keeps it fed from the photos that are waiting."""
+"""The one thread that owns the device. It serves the photos that are waiting, the oldest first."""
 
 from __future__ import annotations
 
-import functools
+import bisect
+import itertools
 import logging
-import math
+import os
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -16,10 +17,11 @@ from typing import Any, TypeVar
 import torch
 
 from dctshield import devices
-from dctshield.errors import PhotoError, WorkerError
-from dctshield.solver.delta import Round
+from dctshield.errors import WorkerError
 from dctshield.solver.loop import accumulate, batches
-from dctshield.solver.objectives import Objective
+from dctshield.solver.memory import PassMemory, out_of_memory
+from dctshield.solver.models import Models
+from dctshield.solver.rounds import Round
 from dctshield.solver.search import Pass, Search
 
 log = logging.getLogger(__name__)
@@ -27,15 +29,36 @@ T = TypeVar("T")
 #: Gets the steps done and the steps planned.
 Progress = Callable[[int, int], None]
 
-MAX_TILE = 1024
-MIN_TILE = 64
 _IDLE_SECONDS = 0.5
-#: The most that a pass takes where the encoder shares main memory, so that 8 GB of it suffice.
-_SHARED_BYTES = 4.05e9
+#: Views of this many pixels in all keep a device busy. More photos at a time would gain nothing,
+#: and would finish together in a wave.
+_BUSY_PIXELS = {"cpu": 128**2, "mps": 512**2, "cuda": 512**2}
+
+_solvers: weakref.WeakSet[Solver] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for solver in _solvers:
+        solver.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @dataclass(eq=False)
-class _Job:
+class Call:
+    """A function to run on the device. Lower `place`s are served first."""
+
+    place: int
+    function: Callable[[], Any]
+    future: Future[Any] = field(default_factory=Future)
+
+
+@dataclass(eq=False)
+class Job:
+    """A round of steps for one photo. Lower `place`s are served first."""
+
+    place: int
     search: Search
     schedule: Round
     progress: Progress | None
@@ -43,94 +66,93 @@ class _Job:
 
 
 class Solver:
-    """Steps up to `batch_size` photos together, and takes in another whenever one finishes."""
+    """Alternates between one call and one step of the photos whose round has begun.
 
-    def __init__(
-        self, objectives: Sequence[Objective], device: torch.device, batch_size: int | None
-    ) -> None:
-        self.objectives, self.device = objectives, device
-        cost = max(objective.encoder.bytes_per_pixel for objective in objectives)
-        free = devices.free_memory(device)
-        if device.type == "cuda":  # Its graphs keep a second set of activations.
-            fits = int(0.4 * free / cost)
-        else:
-            fits = min(MAX_TILE**2, int(min(0.7 * free, _SHARED_BYTES) / cost))
-        self.batch_size = batch_size or (4 if device.type == "cpu" else min(16, fits // 512**2 + 1))
-        #: Pixels that one pass may hold. It always holds one tile, so 0 is one at a time.
-        self.pass_pixels = self._most_pixels = max(fits, MIN_TILE**2)
-        self._waiting: deque[_Job] = deque()
-        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._active: list[_Job] = []
-        self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
-        self._stopped: WorkerError | None = None
+    Small photos are stepped together, up to `batch_size` of them. If a `batch_size` is given, so
+    are large ones.
+    """
 
-    @property
-    def tile(self) -> int:
-        """The side of the largest square that one pass may hold."""
-        return max(MIN_TILE, min(MAX_TILE, math.isqrt(self.pass_pixels)))
+    _thread: threading.Thread | None
 
-    @property
-    def form(self) -> str:
-        """The device, and the form in which the encoders now run on it."""
-        forms = dict.fromkeys(objective.encoder.form.name for objective in self.objectives)
-        return f"{devices.describe(self.device)}, {' and '.join(forms)}"
-
-    @functools.cached_property
-    def pixel_seconds(self) -> float:
-        """The time of a gradient pass for each pixel of its view, as the encoders' mean."""
-
-        def timed() -> float:
-            side = min(self.tile, 96 if self.device.type == "cpu" else 512)
-            images = torch.full((1, 3, side, side), 128.0, device=self.device)
-            for _ in range(2):  # The first sets the kernels up.
-                started = time.perf_counter()
-                for objective in self.objectives:
-                    objective.gradients(images, [None], [0]).cpu()
-            return (time.perf_counter() - started) / side**2 / len(self.objectives)
-
-        return self.call(timed)
-
-    def run(self, search: Search, schedule: Round, progress: Progress | None) -> None:
-        """Give a photo a round of steps, and wait for it."""
-        job = _Job(search, schedule, progress)
-        self._submit(self._waiting, job)
-        try:
-            job.future.result()
-        finally:
-            job.future.cancel()  # After Ctrl-C in the caller, the solver drops the photo.
+    def __init__(self, models: Models, batch_size: int | None) -> None:
+        self.models, self.device = models, models.device
+        cost = max(encoder.bytes_per_pixel for encoder in models.encoders)
+        self.memory = PassMemory(self.device, cost)
+        fitting = int(self.memory.bytes // (512**2 * cost)) + 1
+        self.batch_size = batch_size or (4 if self.device.type == "cpu" else min(16, fitting))
+        self._busy_pixels = float("inf") if batch_size else _BUSY_PIXELS[self.device.type]
+        self.places = itertools.count()
+        self.stopped: WorkerError | None = None
+        self._room = 0.3 * devices.free_memory(self.device)
+        self._reset()
+        _solvers.add(self)
 
     def call(self, function: Callable[[], T]) -> T:
         """Run `function` on the device between two steps, again with smaller passes if it must."""
-        future: Future[T] = Future()
-        self._submit(self._calls, (function, future))
-        return future.result()
+        self.submit(call := Call(next(self.places), function))
+        found: T = call.future.result()
+        return found
+
+    def submit(self, work: Call | Job) -> None:
+        """Queue work. The solver drops it if its future is cancelled."""
+        with self._changed:
+            if self.stopped:
+                raise WorkerError(str(self.stopped))
+            queue: list[Any] = self._calls if isinstance(work, Call) else self._waiting
+            bisect.insort(queue, work, key=lambda queued: queued.place)
+            self._changed.notify_all()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._serve, name="dctshield-solver")
+                self._thread.start()
+
+    def reserve(self, size: int, timeout: float | None) -> None:
+        """Wait until a photo of `size` bytes fits on the device beside others. One always fits."""
+        with self._changed:
+            if not self._changed.wait_for(
+                lambda: self.stopped or not self._held or self._held + size <= self._room, timeout
+            ):
+                raise TimeoutError
+            self._held += size
+
+    def release(self, size: int) -> None:
+        """Give back what `reserve` took."""
+        with self._changed:
+            self._held -= size
+            self.memory.restore()
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Fail every photo in flight, and all later ones."""
         with self._changed:
-            self._stopped = self._stopped or WorkerError("the solver was closed")
-            self._changed.notify()
+            self.stopped = self.stopped or WorkerError("the solver was closed")
+            self._changed.notify_all()
 
-    def _submit(self, queue: deque[Any], item: Any) -> None:
-        with self._changed:
-            if self._stopped:
-                raise WorkerError(str(self._stopped))
-            queue.append(item)
-            self._changed.notify()
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._serve, name="dctshield-solver")
-                self._thread.start()
+    def after_fork(self) -> None:
+        """A child has neither the parent's thread nor its photos, and cannot use its GPU."""
+        self._reset()
+        if self.device.type != "cpu":
+            self.stopped = WorkerError(
+                f"a process that was forked cannot use its parent's {self.device.type.upper()} "
+                "device; make the Shield after the fork, or start the process with spawn"
+            )
+
+    def _reset(self) -> None:
+        self._calls: list[Call] = []
+        self._waiting: list[Job] = []
+        self._active: list[Job] = []
+        self._held = 0
+        self._changed = threading.Condition()
+        self._thread = None
 
     def _serve(self) -> None:
         try:
             if self.device.type == "cuda" and self.device.index is not None:
                 torch.cuda.set_device(self.device)
             while self._has_work():
-                while self._calls:
-                    self._answer()
-                while self._waiting and len(self._active) < self.batch_size:
-                    self._admit()
+                if self._calls:
+                    self._answer(self._calls[0])
+                while self._waiting and self._has_room(self._waiting[0]):
+                    self._admit(self._waiting[0])
                 self._step()
         except BaseException as error:
             self._abandon(error)
@@ -139,105 +161,75 @@ class Solver:
         """Wait briefly for work. An idle thread ends, so that a dropped `Shield` is freed."""
         with self._changed:
             found = self._changed.wait_for(
-                lambda: self._stopped or self._active or self._waiting or self._calls, _IDLE_SECONDS
+                lambda: self.stopped or self._active or self._waiting or self._calls, _IDLE_SECONDS
             )
-            if self._stopped:
-                raise self._stopped
+            if self.stopped:
+                raise self.stopped
             if not found:
                 self._thread = None
             return bool(found)
 
     def _abandon(self, error: BaseException) -> None:
         with self._changed:
-            self._stopped = self._stopped or WorkerError(
-                f"the device {self.device} failed: {error}"
-            )
-            futures = [job.future for job in (*self._active, *self._waiting)]
-            for future in (*futures, *(future for _, future in self._calls)):
-                _settle(future, WorkerError(str(self._stopped)))
+            self.stopped = self.stopped or WorkerError(f"the device {self.device} failed: {error}")
+            pending: list[Call | Job] = [*self._active, *self._waiting, *self._calls]
+            for work in pending:
+                _settle(work.future, WorkerError(str(self.stopped)))
+            self._changed.notify_all()
 
-    def _answer(self) -> None:
-        function, future = self._calls[0]
+    def _answer(self, call: Call) -> None:
         try:
-            future.set_result(function())
+            if not call.future.cancelled():
+                _settle(call.future, None, call.function())
         except Exception as error:
-            if self._shrink_passes(error, self.tile**2):
+            if self._make_room(error, self.memory.tile):
                 return
-            future.set_exception(self._blamed(error))
-        self._calls.popleft()
+            _settle(call.future, self._blamed(error))
+        with self._changed:
+            self._calls.remove(call)
 
-    def _admit(self) -> None:
-        job = self._waiting.popleft()
-        self._active.append(job)
+    def _has_room(self, job: Job) -> bool:
+        pixels = sum(other.search.least_pixels for other in (*self._active, job))
+        room = len(self._active) < self.batch_size and pixels <= self._busy_pixels
+        return room or not self._active
+
+    def _admit(self, job: Job) -> None:
         try:
-            job.search.begin(job.schedule, self.device)
+            job.search.begin(job.schedule)
+            self._active.append(job)
         except Exception as error:
-            if devices.is_out_of_memory(error) and len(self._active) > 1:
-                self._waiting.appendleft(self._active.pop())
+            if devices.is_out_of_memory(error) and self._active:
                 self.batch_size = len(self._active)
                 log.warning("Out of memory; going on with %d photos at a time", self.batch_size)
-            else:
-                self._drop(job, error)
+                return
+            _settle(job.future, self._blamed(error))
+        with self._changed:
+            self._waiting.remove(job)
 
     def _step(self) -> None:
         self._active = [job for job in self._active if not job.future.done()]
-        jobs = {job.search: job for job in self._active}
-        due = [due for search in jobs for due in search.passes(self.tile)]
-        for batch in batches(due, self.pass_pixels):
-            if self._stopped:
+        jobs, memory = {job.search: job for job in self._active}, self.memory.bytes
+        for batch in batches([due for search in jobs for due in search.passes(memory)], memory):
+            if self.stopped:
                 return
             try:
-                accumulate(batch, self.objectives)
+                accumulate(batch)
             except Exception as error:
                 # The step starts again: with smaller passes, or without the photo at fault.
-                if not self._shrink_passes(error, sum(due.view.area for due in batch)):
-                    self._drop(jobs[self._culprit(batch).search], error)
+                if not self._make_room(error, sum(due.memory for due in batch)):
+                    _settle(jobs[_culprit(batch).search].future, self._blamed(error))
                 return
         for job in jobs.values():
             try:
-                self._advance(job)
+                _advance(job)
             except Exception as error:
-                self._drop(job, error)
+                _settle(job.future, self._blamed(error))
+        self._active = [job for job in self._active if not job.future.done()]
 
-    def _culprit(self, batch: list[Pass]) -> Pass:
-        """The first pass of a failed batch that also fails alone."""
-        for due in batch[:-1]:
-            try:
-                accumulate([due], self.objectives)
-            except Exception:
-                return due
-        return batch[-1]
-
-    def _advance(self, job: _Job) -> None:
-        search, started = job.search, time.perf_counter()
-        search.step()
-        if search.steps == search.planned:
-            search.end()
-        search.seconds += time.perf_counter() - started
-        if job.progress:
-            job.progress(search.steps, search.planned)
-        if search.steps == search.planned:
-            self._release(job, None)
-
-    def _drop(self, job: _Job, error: Exception) -> None:
-        self._release(job, self._blamed(error))
-
-    def _release(self, job: _Job, error: Exception | None) -> None:
-        self._active.remove(job)
-        # Small tiles protect less, so the next photo tries whole views again.
-        self.pass_pixels = max(self.pass_pixels, min(self._most_pixels, MAX_TILE**2))
-        _settle(job.future, error)
-
-    def _shrink_passes(self, error: Exception, pixels: int) -> bool:
+    def _make_room(self, error: Exception, failed: float) -> bool:
         """After running out of memory, drop the CUDA graphs, or else halve the work of a pass."""
-        if not devices.is_out_of_memory(error) or not self.pass_pixels:
-            return False
-        if any([objective.encoder.recover(error) for objective in self.objectives]):  # noqa: C419
-            return True
-        half = min(pixels, self.pass_pixels) // 2
-        self.pass_pixels = half if half >= MIN_TILE**2 else 0
-        log.warning("Out of memory; going on with up to %d pixels a pass", max(half, MIN_TILE**2))
-        return True
+        short = devices.is_out_of_memory(error)
+        return short and (self.models.drop_graphs() or self.memory.halve(failed))
 
     def _blamed(self, error: Exception) -> Exception:
         """What to tell one photo's caller. A fault of the device is raised for all of them."""
@@ -248,17 +240,32 @@ class Solver:
         return error
 
 
-def out_of_memory(where: str) -> PhotoError:
-    """The error for a photo that does not fit even in the smallest tiles."""
-    return PhotoError(
-        "out_of_memory", f"the photo does not fit in {where} memory; shrink it with --max-side"
-    )
+def _culprit(batch: list[Pass]) -> Pass:
+    """The first pass of a failed batch that also fails alone."""
+    for due in batch[:-1]:
+        try:
+            accumulate([due])
+        except Exception:
+            return due
+    return batch[-1]
 
 
-def _settle(future: Future[Any], error: Exception | None) -> None:
+def _advance(job: Job) -> None:
+    search, started = job.search, time.perf_counter()
+    search.step()
+    if search.steps == search.planned:
+        search.end()
+    search.seconds += time.perf_counter() - started
+    if job.progress:
+        job.progress(search.steps, search.planned)
+    if search.steps == search.planned:
+        _settle(job.future, None)
+
+
+def _settle(future: Future[Any], error: Exception | None, result: Any = None) -> None:
     if future.done() or not future.set_running_or_notify_cancel():
         return
     if error is None:
-        future.set_result(None)
+        future.set_result(result)
     else:
         future.set_exception(error)

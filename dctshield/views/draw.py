@@ -7,7 +7,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dctshield.views.view import Span, View, shrunk
+from dctshield.views.view import Span, View, enlarged, shrunk
 
 #: The most that a crop takes from each side.
 MAX_CROP = 1 / 8
@@ -29,17 +29,26 @@ _TURNS = {
         *("low", "high jpeg", "close", "low jpeg", "middle crop", "low crop jpeg"),
         *("close", "high", "low jpeg", "middle jpeg", "close", "low square served"),
     ),
+    "grids": ("low crop", "low", "low crop", "low served", "low crop", "middle", "low", "low crop"),
 }
-# For a photo under the range, which editors take at its own size.
-_OWN_TURNS = {
-    "edits": ("low", "low", "low crop", "low", "low", "low square", "low crop", "low"),
-    "edits+crops": ("low", "low jpeg", "low crop", "low jpeg", "low", "low jpeg"),
+# For a photo that is no larger than the range's low end. Some editors take it at its own size,
+# which is `low` here. Others enlarge it to their own.
+_SMALL_TURNS = {
+    "edits": (
+        *("enlarged", "low", "enlarged crop", "low crop"),
+        *("enlarged", "low square", "enlarged crop", "low"),
+    ),
+    "edits+crops": ("enlarged", "low jpeg", "enlarged crop", "low jpeg", "low", "enlarged jpeg"),
+    "grids": ("enlarged crop", "low", "enlarged", "low crop"),
 }
+#: What the check crops from the left, top, right and bottom. No step draws exactly this.
+_CHECK_CROP = (0.031, 0.023, 0.019, 0.037)
+_WHOLE = (0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
 class Views:
-    """The views of a photo of (width, height) under one kind of preset.
+    """The views of a photo of (width, height), of one of the kinds in `Recipe.views`.
 
     The kind `served` has checks only. It is for a copy to which all else has happened already.
     """
@@ -50,15 +59,21 @@ class Views:
 
     @property
     def long_sides(self) -> tuple[int, int]:
-        """The range of long sides at which an editor meets this photo; it is never enlarged."""
+        """The range of long sides to which an editor shrinks this photo, or leaves it."""
         low, high = (min(side, max(self.size)) for side in self.edit_range)
         return low, high
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the photo is below the edit range, so that an editor may enlarge it."""
+        return max(self.size) < self.edit_range[0]
 
     @property
     def sharpest(self) -> int:
         """The long side at which the sharpest uncropped view shows the photo."""
         high = self.long_sides[1]
-        return high if self.kind == "edits" else min(max(self.size), max(high, MAX_CLOSE_UP))
+        close = self.kind == "edits+crops"
+        return min(max(self.size), max(high, MAX_CLOSE_UP)) if close else high
 
     @property
     def covers_checks(self) -> bool:
@@ -70,7 +85,7 @@ class Views:
         if self.kind == "own":
             return View.own(self.size)
         low, high = self.long_sides
-        turns = (_OWN_TURNS if low == max(self.size) else _TURNS)[self.kind]
+        turns = (_SMALL_TURNS if low == max(self.size) else _TURNS)[self.kind]
         place, *turn = turns[step % len(turns)].split()
         if place == "close":
             return self._close_up(rng)
@@ -78,8 +93,11 @@ class Views:
         if "crop" in turn:
             depth = MAX_CROP * rng.uniform(0.2, 1)
             margins = [depth * rng.uniform(0.97, 1) for _ in margins]
-        side = {"low": low, "middle": math.sqrt(low * high), "high": high}[place]
-        view = self._cropped(margins, side, square="square" in turn)
+        if place == "enlarged":
+            view = self._enlarged(margins)
+        else:
+            side = {"low": low, "middle": math.sqrt(low * high), "high": high}[place]
+            view = self._cropped(margins, side, square="square" in turn)
         return replace(
             view,
             across=_trimmed(view.across, rng),
@@ -92,16 +110,22 @@ class Views:
     def checks(self, centre: tuple[float, float]) -> list[View]:
         """The views on which the written file is judged; `centre` is the subject's, in pixels."""
         low, high = self.long_sides
-        if self.kind == "served":
-            return [self._cropped((0, 0, 0, 0), side) for side in {low, high}]
         if self.kind == "own":
             sides = [] if self.covers_checks else sorted({low, high})
-            return [View.own(self.size), *(self._cropped((0, 0, 0, 0), side) for side in sides)]
-        # Hamming's filter is never drawn, nor is any crop twice, so none of these was optimised.
-        views = [self._cropped((0.031, 0.023, 0.019, 0.037), side) for side in {low, high}]
-        whole = replace(self._cropped((0, 0, 0, 0), low), filter="hamming")
-        if self.kind == "edits":
-            return [*views, replace(whole, served=self._served(80))]
+            return [View.own(self.size), *(self._cropped(_WHOLE, side) for side in sides)]
+        margins = _WHOLE if self.kind == "served" else _CHECK_CROP
+        # Under `edits` a crop at the low end is never the worst view, so it is left out.
+        views = [self._cropped(margins, side) for side in sorted({low, high})]
+        views = views[-1:] if self.kind == "edits" and self._served(80) else views
+        views += [self._enlarged(margins)] * self.is_small
+        # No step draws Hamming's filter, so this view was not optimised either.
+        whole = replace(self._cropped(_WHOLE, low), filter="hamming")
+        if self.kind == "served":
+            return views
+        if self.kind != "edits+crops":
+            return views + [
+                replace(whole, served=served) for served in [self._served(80)] if served
+            ]
         views.append(replace(whole, quality=80))
         if self.sharpest > high:
             spans = []
@@ -117,13 +141,22 @@ class Views:
         low = self.edit_range[0]
         if max(self.size) < 1.5 * low:
             return None
-        return replace(self._cropped((0, 0, 0, 0), 2 * low), quality=quality)
+        return replace(self._cropped(_WHOLE, 2 * low), quality=quality)
 
     def _close_up(self, rng: random.Random) -> View:
         """All of the photo, off the block grid, as sharp as a cut-out is; tiles are the crops."""
         side = self.sharpest * (self.long_sides[1] / self.sharpest) ** max(0, rng.uniform(-1, 0.7))
         width, height = self.size
         return self._cropped((rng.randrange(8) / width, rng.randrange(8) / height, 0, 0), side)
+
+    def _enlarged(self, margins: Sequence[float]) -> View:
+        """The photo less its `margins`, brought up to the range's low end if it is below it."""
+        view = self._cropped(margins, max(self.size))
+        if not self.is_small:
+            return view
+        spans = zip((view.across, view.down), enlarged(self.size, self.edit_range[0]), strict=True)
+        across, down = (Span.whole(span.start, span.stop, length) for span, length in spans)
+        return View(across, down)
 
     def _cropped(self, margins: Sequence[float], long_side: float, *, square: bool = False) -> View:
         """The photo less its left, top, right and bottom `margins`, shrunk to `long_side`."""

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import math
 import random
 from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
 
 
 class Span(NamedTuple):
@@ -97,30 +93,11 @@ class View:
         columns, rows = (span.split(side, overlap, rng) for span in (self.across, self.down))
         return [replace(self, across=across, down=down) for down in rows for across in columns]
 
-    def apply(self, image: Image.Image) -> Image.Image:
-        """The whole view as Pillow computes it, with its own resize and a real JPEG."""
-        box = (self.across.start, self.down.start, self.across.stop, self.down.stop)
-        size, kernel = (self.across.length, self.down.length), Image.Resampling[self.filter.upper()]
-        if self.served:
-            copy = self.served.apply(image)
-            x, y = copy.width / image.width, copy.height / image.height
-            right, bottom = min(box[2] * x, copy.width), min(box[3] * y, copy.height)
-            image = copy.resize(size, kernel, (box[0] * x, box[1] * y, right, bottom))
-        elif box != (0, 0, *image.size):
-            # `crop` would refuse photos above Pillow's global pixel limit.
-            image = image.resize((box[2] - box[0], box[3] - box[1]), Image.Resampling.NEAREST, box)
-        if size != image.size:
-            image = image.resize(size, kernel)
-        return _recompressed(image, self.quality)
 
-
-def _recompressed(image: Image.Image, quality: int | None) -> Image.Image:
-    if quality is None:
-        return image
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=quality)
-    buffer.seek(0)
-    return JpegImageFile(buffer)  # `Image.open` would refuse the largest photos.
+def enlarged(size: tuple[int, int], long_side: int) -> tuple[int, int]:
+    """`size` with its long side brought up to `long_side`, in an editor's multiples of 8."""
+    width, height = (8 * max(1, round(side * long_side / max(size) / 8)) for side in size)
+    return width, height
 
 
 def shrunk(size: tuple[int, int], long_side: float) -> tuple[int, int]:

@@ -11,13 +11,14 @@ from diffusers import AutoencoderKL
 from PIL import Image, ImageEnhance, ImageFilter
 
 import samples
+from benchmarks.photos import noisy
 from dctshield import Settings, Shield
 from dctshield.checks.control import with_noise
 from dctshield.copies import Copy
-from dctshield.jpeg.levels import levels_of, pixels_of
+from dctshield.jpeg.levels import levels_of, planes_of
 from dctshield.jpeg.writer import write_jpeg
 from dctshield.models.families import DEFAULT_VAE, FAMILIES
-from dctshield.pixels import as_image, as_pixels
+from dctshield.pixels import as_pixels
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +50,11 @@ def test_fast_beats_random_levels_threefold_and_reports_the_true_ratio(shield, d
     for image, result in zip(images, results, strict=True):
         drops.append(drop(image, Image.open(io.BytesIO(result.data))))
         assert result.latent_ratio == pytest.approx(1 - drops[-1], abs=0.01)
-        noisy = [
+        moved = [
             alpha + 2 * torch.randint(2, alpha.shape, generator=generator) - 1
-            for alpha in levels_of(as_pixels(image), 95)
+            for alpha in levels_of(samples.planes(image), 95)
         ]
-        controls.append(drop(image, as_image(pixels_of(noisy, 95, image.size))))
+        controls.append(drop(image, samples.image_of(planes_of(moved, 95, image.size))))
     assert mean(drops) >= 3 * max(mean(controls), 0.05)
 
 
@@ -69,7 +70,7 @@ def saved(image, kind, **options):
 
 def test_robust_holds_through_a_site_and_an_editor_where_noise_does_not(cat, drop):
     image, result = cat
-    control = as_image(with_noise(as_pixels(image), result.psnr))
+    control = noisy(image, result.psnr)
 
     def edited(source):
         return saved(source, "JPEG", quality=75).resize((64, 48), Image.Resampling.LANCZOS)
@@ -86,7 +87,7 @@ def test_robust_holds_through_a_site_and_an_editor_where_noise_does_not(cat, dro
         (True, Image.Image.copy, "JPEG", True),
         (True, lambda image: image.filter(ImageFilter.GaussianBlur(4)), "PNG", False),
         (False, Image.Image.copy, "PNG", False),
-        (False, lambda image: as_image(with_noise(as_pixels(image), 30)), "PNG", False),
+        (False, lambda image: noisy(image, 30), "PNG", False),
         (False, lambda image: image.filter(ImageFilter.GaussianBlur(2)), "WEBP", False),
         (False, lambda image: ImageEnhance.Contrast(image).enhance(0.6), "JPEG", False),
     ],
@@ -98,7 +99,7 @@ def test_only_a_copy_that_keeps_the_protection_passes(
     image, result = cat
     served = treat(Image.open(io.BytesIO(result.data)) if of_output else image)
     copy = Copy.read(samples.encoded(served, kind), samples.encoded(image))
-    assert copy.measure(shield)["sd15"].protected == protected
+    assert copy.measure(shield).protected == protected
 
 
 def test_a_mask_protects_its_subject_and_leaves_the_rest(shield, cat, drop):
@@ -106,7 +107,7 @@ def test_a_mask_protects_its_subject_and_leaves_the_rest(shield, cat, drop):
     mask[:, :64] = True
     result = shield.protect(image, mask)
     output = Image.open(io.BytesIO(result.data))
-    control = as_image(with_noise(as_pixels(image), result.psnr, mask))
+    control = samples.image_of(with_noise(samples.planes(image), result.psnr, torch.tensor(mask)))
 
     def subject(source):
         return source.resize((64, 48), Image.Resampling.LANCZOS).crop((0, 0, 32, 48))
@@ -114,7 +115,7 @@ def test_a_mask_protects_its_subject_and_leaves_the_rest(shield, cat, drop):
     held = drop(subject(image), subject(output))
     assert held >= 3 * max(drop(subject(image), subject(control)), 0.02)
     assert not result.weak
-    plain = Image.open(io.BytesIO(write_jpeg(levels_of(as_pixels(image), 95), 95, image.size)))
+    plain = Image.open(io.BytesIO(write_jpeg(levels_of(samples.planes(image), 95), 95, image.size)))
     assert np.array_equal(as_pixels(output)[:, 66:], as_pixels(plain)[:, 66:])
 
 

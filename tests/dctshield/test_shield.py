@@ -24,6 +24,7 @@ def protect(tiny_vae):
         base = {"vae": tiny_vae, "preset": "fast", "steps": 4, "max_ratio": math.inf}
         base |= {"device": "cpu", "tuning": "off"}
         image = image or samples.photo(size=SIZE)
+        base["edit_range"] = (max(16, min(512, max(image.size))), 1024)  # Nothing is enlarged.
         shield = Shield(Settings(**base | overrides))
         return shield.protect(samples.encoded(image), mask and samples.encoded(mask))
 
@@ -36,7 +37,7 @@ def deltas(tmp_path):
         """δ of Y, Cb and Cr, from the file's own levels."""
         (tmp_path / "out.jpg").write_bytes(result.data)
         file = jpeglib.read_dct(str(tmp_path / "out.jpg"))
-        alpha = [c.numpy() for plane in levels_of(as_pixels(image), quality) for c in plane]
+        alpha = [c.numpy() for plane in levels_of(samples.planes(image), quality) for c in plane]
         return [level - a for level, a in zip((file.Y, file.Cb, file.Cr), alpha, strict=True)]
 
     return read
@@ -233,7 +234,7 @@ def test_a_photo_above_the_floor_gets_more_steps_and_is_then_weak(protect, tmp_p
     assert (passed.steps, passed.weak) == (recipe.steps, False)
     assert (weak.steps, weak.weak) == (recipe.steps + recipe.extra_steps, True)
     assert protect(small, steps=3, max_ratio=0.01).steps == 3
-    with pytest.raises(PhotoError, match="above the protection floor"):
+    with pytest.raises(PhotoError, match="above the limit"):
         weak.save(tmp_path / "weak.jpg")
     assert not list(tmp_path.iterdir())
 

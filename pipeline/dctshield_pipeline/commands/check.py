@@ -61,21 +61,21 @@ def _measured(
 
     try:
         copy = Copy.read(data, _read(store, args.source))
-        verdicts = copy.measure(args.shield(settings))
+        audit = copy.measure(args.shield(settings))
     except PhotoError as error:
         raise SettingsError(f"cannot compare the two files: {error.message}") from None
     if args.to:
         from dctshield_pipeline.report.page import render_check
 
-        page = render_check(copy, verdicts, settings).encode(errors="replace")
+        page = render_check(copy, audit.verdicts, settings).encode(errors="replace")
         store.write(locations.canonical(args.to), page, "text/html; charset=utf-8")
     return {
         "measured": True,
-        "protected": all(verdict.protected for verdict in verdicts.values()),
+        "protected": audit.protected,
         "width": copy.served.width,
         "height": copy.served.height,
-        "psnr": copy.psnr,
-        "families": {name: dataclasses.asdict(verdict) for name, verdict in verdicts.items()},
+        "psnr": audit.psnr,
+        "families": {name: dataclasses.asdict(verdict) for name, verdict in audit.verdicts.items()},
     }
 
 
@@ -84,7 +84,7 @@ def _measured_lines(found: dict[str, Any]) -> list[str]:
         "{width} × {height} px, {psnr:.1f} dB from the source treated alike.".format(**found),
         *(
             f"{name}: {'protected' if verdict['protected'] else 'NOT protected'} "
-            "(ratio {ratio:.3f}, equal noise {control:.3f}, floor {floor:.3f})".format(**verdict)
+            "(ratio {ratio:.3f}, equal noise {control:.3f}, limit {limit:.3f})".format(**verdict)
             for name, verdict in found["families"].items()
         ),
     ]

@@ -44,6 +44,7 @@ class Findings:
             "psnr": Figure("PSNR", 1),
             "vifp": Figure("VIFp", 3),
             "dino": Figure("DINOv2", 3),
+            "likeness": Figure("Likeness", 3),
             "clip": Figure("CLIPScore", 3),
             "latent_ratio": Figure("Latent ratio", 3),
         }

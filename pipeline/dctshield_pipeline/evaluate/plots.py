@@ -19,7 +19,7 @@ from dctshield_pipeline.evaluate.findings import Findings, Panel
 #: Draws one panel into a subfigure, and gives the axes that it made: none if it has no figures.
 Draw = Callable[[Findings, Panel, Any], list[Any]]
 
-_OTHERS = ("ssim", "psnr", "vifp", "dino")
+_OTHERS = ("ssim", "psnr", "vifp", "dino", "likeness")
 _CONTROL = "control: noise of equal PSNR"
 
 

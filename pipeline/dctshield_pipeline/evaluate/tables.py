@@ -9,7 +9,7 @@ from dctshield.evaluation.summary import Summary
 from dctshield_pipeline.evaluate.findings import Findings, Panel
 
 NOT_MEASURED = "n/m"
-_SIMILARITIES = ("lpips", "fid", "ssim", "psnr", "vifp", "dino")
+_SIMILARITIES = ("lpips", "fid", "ssim", "psnr", "vifp", "dino", "likeness")
 
 
 def markdown(findings: Findings) -> str:

@@ -3,9 +3,14 @@ from PIL import Image, ImageChops, ImageEnhance, ImageFilter, ImageOps
 
 import samples
 from dctshield import PhotoError
+from dctshield.checks.fidelity import psnr
 from dctshield.copies import Copy
 
 SOURCE = samples.photo("coffee", (300, 200))
+
+
+def psnr_of(copy):
+    return psnr(samples.planes(copy.reference), samples.planes(copy.served))
 
 
 def read(image, kind="PNG", **options):
@@ -25,7 +30,7 @@ def read(image, kind="PNG", **options):
     ids=["shrunk", "stretched", "cropped", "blurred", "faded", "grey"],
 )
 def test_what_was_done_to_a_copy_is_done_to_the_original(treat):
-    assert read(treat(SOURCE)).psnr > 36
+    assert psnr_of(read(treat(SOURCE))) > 36
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "WEBP", "AVIF"])
@@ -40,7 +45,7 @@ def test_the_original_is_compressed_about_as_hard(kind):
 def test_a_copy_that_is_stored_on_its_side_is_the_same_picture():
     exif = Image.Exif()
     exif[274] = 6
-    assert read(SOURCE.transpose(Image.Transpose.ROTATE_90), exif=exif).psnr > 50
+    assert psnr_of(read(SOURCE.transpose(Image.Transpose.ROTATE_90), exif=exif)) > 50
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,17 @@ from dctshield import pyramid
 from dctshield.checks.control import with_noise
 from dctshield.checks.fidelity import psnr
 from dctshield.checks.visibility import visibility
+from dctshield.photos import Photo
+from dctshield.picture import Picture
+from dctshield.tensors import to_planes
 
 FLAT = np.full((128, 128, 3), 128, np.uint8)
 GRAIN = np.random.default_rng(0).choice([-4, 4], (128, 128, 1))
 
 
 def shown(change, source=FLAT, subject=None):
-    return visibility(source, (source + change).astype(np.uint8), subject)
+    picture = Picture.of(Photo(pixels=source, mask=subject))
+    return visibility(picture, to_planes((source + change).astype(np.uint8)))
 
 
 @given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 6))
@@ -56,8 +60,8 @@ def test_a_masked_photo_is_judged_on_its_subject():
 
 @given(st.sampled_from([0, 128, 250]), st.floats(20, 50), st.booleans())
 def test_the_control_has_the_psnr_asked_for_and_stays_on_the_subject(level, decibels, masked):
-    source, subject = np.full((64, 96, 3), level, np.uint8), np.ones((64, 96), bool)
+    source, subject = torch.full((3, 64, 96), level).byte(), torch.ones(64, 96, dtype=bool)
     subject[:, 48:] = not masked
     control = with_noise(source, decibels, subject if masked else None)
     assert psnr(source, control) == pytest.approx(decibels, abs=0.05)
-    assert (control[~subject] == level).all()
+    assert (control[:, ~subject] == level).all()

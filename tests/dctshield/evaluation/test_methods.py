@@ -15,7 +15,6 @@ from dctshield.evaluation.methods import load_method
 from dctshield.evaluation.models import Models
 from dctshield.evaluation.scene import as_tensor
 from dctshield.jpeg.tables import tables
-from dctshield.pixels import as_pixels
 from dctshield.presets import PRESETS
 
 
@@ -48,7 +47,7 @@ def denoising_loss(models, image, scene, draws):
     return sum(unet.error(latents, generator).square().mean() for _ in range(draws))
 
 
-@pytest.mark.parametrize("name", [*PRESETS, "photoguard"])
+@pytest.mark.parametrize("name", [*sorted(set(PRESETS) - {"scramble"}), "photoguard"])
 def test_encoder_attacks_shrink_the_latent_more_than_their_control(protect, models, scene, name):
     scene = scene if name == "paper-mask" else dataclasses.replace(scene, mask=None)
     protected = protect(f"{name}:steps=8", scene)
@@ -133,7 +132,7 @@ def test_the_control_has_the_methods_psnr_and_region(scene, mode, amount):
     scene = scene.showing(scene.image.convert(mode))
     protected = Image.composite(scene.image.point(lambda v: v + amount), scene.image, scene.mask)
     noisy = scene.control(protected)
-    own, noise = (fidelity.psnr(as_pixels(scene.image), as_pixels(i)) for i in (protected, noisy))
+    own, noise = (fidelity.psnr(*map(samples.planes, (scene.image, i))) for i in (protected, noisy))
     assert noise == pytest.approx(own, abs=0.02)
     assert not change(noisy, scene.image)[:, 24:].any()
     assert np.abs(change(noisy, protected)).mean() > amount / 4

@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import jpeglib
@@ -14,14 +15,13 @@ from dctshield.checks.fidelity import psnr
 from dctshield.jpeg import codec, levels
 from dctshield.jpeg.tables import tables
 from dctshield.jpeg.writer import write_jpeg
-from dctshield.pixels import as_pixels
 
 sizes = st.tuples(st.integers(8, 90), st.integers(8, 90))
 modes = st.sampled_from(["RGB", "L"])
 
 
 def pixels(size, mode="RGB"):
-    return as_pixels(samples.photo(size=size).convert(mode))
+    return samples.planes(samples.photo(size=size).convert(mode))
 
 
 def test_tables_are_libjpegs_at_every_quality():
@@ -36,14 +36,14 @@ def test_decoder_agrees_with_libjpeg(size, mode, quality):
     alpha = levels.levels_of(pixels(size, mode), quality)
     image = Image.open(io.BytesIO(write_jpeg(alpha, quality, size)))
     assert (image.size, image.mode) == (size, mode)
-    assert psnr(as_pixels(image), levels.pixels_of(alpha, quality, size)) >= 45
+    assert psnr(samples.planes(image), levels.planes_of(alpha, quality, size)) >= 45
 
 
 @pytest.mark.parametrize("size", [(64, 48), (77, 51)])
 def test_encoder_agrees_with_libjpeg(size):
     theirs = Image.open(io.BytesIO(samples.encoded(samples.photo(size=size), "JPEG", quality=95)))
-    ours = levels.pixels_of(levels.levels_of(pixels(size), 95), 95, size)
-    assert psnr(as_pixels(theirs), ours) >= 42
+    ours = levels.planes_of(levels.levels_of(pixels(size), 95), 95, size)
+    assert psnr(samples.planes(theirs), ours) >= 42
 
 
 @given(sizes, modes, st.integers(1, 100), st.integers(0, 2**32 - 1))
@@ -71,16 +71,16 @@ def test_ffmpeg_sees_the_same_picture(size, mode):
     image = Image.open(io.BytesIO(data))
     assert [layer[0] for layer in image.layer] == [1, 2, 3][: len(mode)]
     image.draft("L", size)
-    assert psnr(luma[..., None], as_pixels(image)) >= 45
+    assert psnr(torch.tensor(luma)[None], samples.planes(image)) >= 45
 
 
 def test_bands_leave_no_trace(monkeypatch):
     size = (45, 203)
     whole = levels.levels_of(pixels(size), 90)
-    decoded = levels.pixels_of(whole, 90, size)
-    monkeypatch.setattr(levels, "_BAND_PIXELS", 1)
+    decoded = levels.planes_of(whole, 90, size)
+    monkeypatch.setattr("dctshield.tensors.CPU_BAND_PIXELS", 1)
     assert all(map(torch.equal, whole, levels.levels_of(pixels(size), 90)))
-    np.testing.assert_array_equal(decoded, levels.pixels_of(whole, 90, size))
+    np.testing.assert_array_equal(decoded, levels.planes_of(whole, 90, size))
 
 
 def test_codec_is_batched_and_passes_gradients_straight_through():
@@ -92,3 +92,11 @@ def test_codec_is_batched_and_passes_gradients_straight_through():
     decoded[1].sum().backward()
     assert images.grad[1].mean().item() == pytest.approx(1, abs=1e-3)
     assert not images.grad[[0, 2]].any()
+
+
+def test_threads_write_side_by_side_and_get_their_own_files():
+    sizes = [(200 + 8 * n, 150 + n) for n in range(8)] * 4
+    jobs = [(levels.levels_of(pixels(size), 90), 90, size) for size in sizes[:8]] * 4
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda job: write_jpeg(*job), jobs))
+    assert together == [write_jpeg(*job) for job in jobs]

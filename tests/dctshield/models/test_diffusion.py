@@ -11,7 +11,7 @@ import tiny_models
 from dctshield import Settings, Shield, WorkerError
 from dctshield.evaluation.scene import as_tensor
 from dctshield.models.diffusion import Denoiser
-from dctshield.models.encoder import Encoder
+from dctshield.models.vae import Encoder
 from dctshield.photos import read_photo
 from dctshield.pixels import as_image
 

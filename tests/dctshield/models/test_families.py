@@ -11,13 +11,13 @@ from torch.nn import functional
 import samples
 import tiny_models
 from dctshield import Settings, Shield
-from dctshield.models.encoder import Encoder
 from dctshield.models.families import FAMILIES
 from dctshield.models.forms import response
 from dctshield.models.latents import LatentMean
 from dctshield.models.lean import make_lean
 from dctshield.models.loading import load_vae
 from dctshield.models.round_trip import RoundTrip
+from dctshield.models.vae import Decoder, Encoder
 
 
 @pytest.fixture(autouse=True)
@@ -94,3 +94,17 @@ def test_one_photo_is_protected_against_all_of_them_in_their_tuned_forms():
 @pytest.mark.parametrize("name", ["flux2", "qwen"])
 def test_a_round_trip_keeps_the_size(name):
     assert RoundTrip(FAMILIES[name].model)(samples.photo(size=(50, 34))).size == (50, 34)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_our_round_trip_is_the_vaes_own(name):
+    images = 255 * torch.rand(2, 3, 32, 48, generator=torch.Generator().manual_seed(0))
+    vae, inputs = load_vae(FAMILIES[name].model), images / 127.5 - 1
+    means = vae.encode(inputs[:, :, None] if name == "qwen" else inputs).latent_dist.mean
+    expected = (vae.decode(means).sample.reshape(images.shape) + 1) * 127.5
+    encoder = Encoder(FAMILIES[name], torch.device("cpu"), tune=False)
+    decoder = Decoder(encoder, torch.device("cpu"))
+    assert "plain" not in decoder.form.name
+    found = decoder(encoder(images)).clamp(0, 255)
+    tolerance = 0.05 if decoder.form.dtype == torch.float32 else 12
+    torch.testing.assert_close(found, expected.clamp(0, 255), atol=tolerance, rtol=0)

@@ -7,9 +7,9 @@ from safetensors.torch import load_file, save_file
 
 import samples
 from dctshield import Settings, SettingsError, Shield, WorkerError
-from dctshield.models.encoder import Encoder
 from dctshield.models.families import family_of
 from dctshield.models.loading import load_vae
+from dctshield.models.vae import Encoder
 
 
 def test_the_decoder_is_not_kept(tiny_vae):

@@ -14,6 +14,7 @@ from dctshield.models.loading import load_vae
 
 CPU = torch.device("cpu")
 BOTH = ("float16", "bfloat16")
+PROBE = tuning.probe(CPU)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def test_winograd_is_the_convolution_forwards_and_backwards(count, height, width
 def test_a_cpu_without_bf16_gets_winograd(model, monkeypatch):
     monkeypatch.delattr(torch.cpu, "_is_amx_tile_supported")
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
-    form = tuning.tuned(model, CPU, BOTH)
+    form = tuning.tuned(model, CPU, BOTH, PROBE)
     assert any(isinstance(m, winograd.WinogradConv) for m in form.forward.modules())
     assert not any(isinstance(m, winograd.WinogradConv) for m in model.modules())
 
@@ -48,7 +49,7 @@ def test_a_cpu_without_bf16_gets_winograd(model, monkeypatch):
 @pytest.mark.parametrize("name", BOTH)
 def test_half_precision_passes_the_check(tiny_vae, monkeypatch, name):
     monkeypatch.setattr(devices, "half_precisions", lambda device: (name,))
-    assert tuning.tuned(LatentMean(load_vae(tiny_vae)), CPU, BOTH).name == name
+    assert tuning.tuned(LatentMean(load_vae(tiny_vae)), CPU, BOTH, PROBE).name == name
 
 
 @pytest.mark.parametrize(
@@ -66,20 +67,5 @@ def test_a_wrong_form_is_refused_with_its_cause(tiny_vae, monkeypatch, caplog, s
         tuning.plain(model), name="wrong", forward=lambda x: spoil(model, x)
     )
     monkeypatch.setattr(tuning, "_candidates", lambda *_: [("wrong", lambda: wrong)])
-    assert tuning.tuned(model, CPU, BOTH).name == "plain fp32"
+    assert tuning.tuned(model, CPU, BOTH, PROBE).name == "plain fp32"
     assert cause in caplog.text
-
-
-def test_the_encoder_traces_whole_and_once_for_all_shapes(tiny_vae):
-    model, graphs = LatentMean(load_vae(tiny_vae)), []
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph.forward
-
-    form = tuning.compiled(model, torch.float32, graphs=False, backend=backend, fullgraph=True)
-    for shape in [(2, 3, 64, 128), (4, 3, 128, 64), (3, 3, 192, 192)]:
-        images = torch.rand(shape).contiguous(memory_format=torch.channels_last)
-        found, expected = response(form.forward, images), response(model, images)
-        torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
-    assert len(graphs) == 1

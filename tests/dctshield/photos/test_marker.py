@@ -78,7 +78,7 @@ def test_a_marker_that_outlived_an_edit_counts_for_nothing(files, photo, publish
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (b'"version":2', b'"version":3'),
+        (b'"version":3', b'"version":4'),
         (b":0.5,", b":NaN,"),
         (b'"psnr"', b'"rnsp"'),
         (b'{"v', b"[[["),
@@ -100,7 +100,9 @@ def test_a_version_1_marker_stays_readable(files):
     head = bytes.fromhex("89504e470d0a1a0a0000000d49484452000000010000000108000000003a7e9b55")
     rest = files.chunk(b"IDAT", bytes.fromhex("789c6368000000820081")) + files.chunk(b"IEND", b"")
     data = head + files.chunk(b"dcTS", marker) + rest
-    assert read_photo(data, Settings(vae="an/encoder", preset="robust")).earlier.latent_ratio == 0.7
+    assert read_photo(data, Settings(vae="an/encoder", preset="fast")).earlier.latent_ratio == 0.7
+    # It is below the edit range, and that release did not check it enlarged.
+    assert read_photo(data, Settings(vae="an/encoder", preset="robust")).earlier is None
 
 
 def test_weakness_is_judged_by_the_present_floor(photo, publish):
@@ -122,7 +124,11 @@ def test_weakness_is_judged_by_the_present_floor(photo, publish):
         ({}, {"against": "sd15,sdxl"}, False),
         ({"against": "sd15,sdxl"}, {}, True),
         ({"against": "sd15,sdxl"}, {"against": "sdxl", "edit_range": "512-1024"}, False),
-        ({}, {"edit_range": "600-800"}, True),
+        ({"edit_range": "32-1024"}, {"edit_range": "48-800"}, True),
+        ({}, {"edit_range": "512-800"}, True),
+        ({}, {"edit_range": "600-800"}, False),
+        ({}, {"preset": "scramble"}, False),
+        ({"preset": "fast"}, {"preset": "fast", "objective": "round-trip"}, False),
         ({}, {"edit_range": "256-1024"}, False),
         ({}, {"edit_range": "512-2048"}, False),
         ({"preset": "strong"}, {"preset": "robust"}, True),

@@ -1,15 +1,19 @@
+import itertools
 import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
+from PIL import Image
 
 import samples
 from dctshield import PhotoError, Settings, Shield, WorkerError
-from dctshield.models.encoder import Encoder
+from dctshield.models.vae import Encoder
 from dctshield.solver.search import Search
+from dctshield.solver.solver import Call, Job
 
 NAMES = ["astronaut", "chelsea", "coffee", "rocket"]
 
@@ -38,15 +42,22 @@ def together(shield, images):
     """Results or errors, with every photo queued before the solver takes its first step."""
 
     def hold():
+        held.set()
         deadline = time.monotonic() + 60
-        while len(shield.solver._waiting) < len(images) and time.monotonic() < deadline:
-            held.set()
-            time.sleep(0.005)
+        while len(solver._waiting) < len(images) and time.monotonic() < deadline:
+            time.sleep(0.002)
 
-    held = threading.Event()
-    with ThreadPoolExecutor(len(images) + 1) as pool:
-        pool.submit(shield.solver.call, hold)
-        held.wait(60)
+    def submit(work):
+        """The photos' calls are served, and then their rounds wait for each other."""
+        if isinstance(work, Job) and not held.is_set() and arrived.wait(60) == 0:
+            real(Call(-1, hold))
+        if isinstance(work, Job):
+            held.wait(60)
+        real(work)
+
+    solver, held, arrived = shield.solver, threading.Event(), threading.Barrier(len(images))
+    real = solver.submit
+    with mock.patch.object(solver, "submit", submit), ThreadPoolExecutor(len(images)) as pool:
         futures = [pool.submit(shield.protect, samples.encoded(image)) for image in images]
     return [future.exception() or future.result() for future in futures]
 
@@ -148,3 +159,44 @@ def test_a_broken_device_stops_every_photo(shield, intercept):
 def test_closing_abandons_the_photo_in_flight(shield):
     with pytest.raises(WorkerError, match="closed"):
         shield.protect(samples.encoded(samples.photo()), progress=lambda *_: shield.close())
+
+
+@pytest.mark.parametrize(("side", "largest_batch"), [(32, 3), (104, 1)])
+def test_only_small_photos_share_passes_and_large_ones_finish_in_turn(
+    tiny_vae, intercept, side, largest_batch
+):
+    shield, sizes = Shield(Settings(vae=tiny_vae, preset="fast", steps=3, max_ratio=math.inf)), []
+    seen = []
+
+    def hook(images):
+        if images.requires_grad:
+            sizes.append(len(images))
+            seen.append(round(float(images.detach().mean()) / 50))
+
+    intercept(hook)
+    together(shield, [Image.new("RGB", (side, side), (level,) * 3) for level in (50, 100, 150)])
+    assert max(sizes) == largest_batch
+    assert [len(list(run)) for _, run in itertools.groupby(seen)] == [3] * (3 // largest_batch)
+
+
+def test_a_timeout_drops_the_photo_and_spares_the_next(shield):
+    gate = threading.Event()
+    with pytest.raises(TimeoutError, match=r"0\.3 seconds"):
+        shield.protect(samples.photo(), timeout=0.3, progress=lambda *_: gate.wait(60))
+    gate.set()
+    steps = []
+    shield.protect(
+        samples.photo("coffee"), timeout=600, progress=lambda done, _: steps.append(done)
+    )
+    assert steps == [1, 2, 3, 4, 5, 6]
+    assert (shield.solver._active, shield.solver._held) == ([], 0)
+
+
+def test_a_photo_waits_until_the_device_has_room_for_it(shield):
+    solver = shield.solver
+    solver.reserve(size := int(solver._room), None)
+    with pytest.raises(TimeoutError):
+        shield.protect(samples.photo(), timeout=0.05)
+    solver.release(size)
+    solver._room = 1
+    assert shield.protect(samples.photo()).steps == 6

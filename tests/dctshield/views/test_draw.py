@@ -9,7 +9,7 @@ from dctshield.views.draw import Views
 from dctshield.views.view import View
 
 sizes = st.tuples(st.integers(8, 3000), st.integers(8, 3000))
-kinds = st.sampled_from(["own", "edits", "edits+crops"])
+kinds = st.sampled_from(["own", "edits", "edits+crops", "grids"])
 
 
 def drawn(views, steps=80):
@@ -17,14 +17,14 @@ def drawn(views, steps=80):
 
 
 @given(kinds, st.tuples(st.integers(8, 65000), st.integers(8, 9000)) | sizes)
-def test_views_stay_inside_the_photo_and_never_enlarge(kind, size):
+def test_views_stay_inside_the_photo_and_enlarge_only_a_small_one(kind, size):
     views = Views(kind, size, (512, 1024))
     for view in drawn(views, 24) + views.checks((0, size[1])):
         for span, extent in zip((view.across, view.down), size, strict=True):
             assert 0 <= span.start <= extent / 8 + 8 or kind == "edits+crops"
             assert span.stop <= extent
             assert 0 <= span.first <= span.last - 8 <= span.length - 8
-            assert span.shrink >= 1
+            assert span.shrink >= 1 or (max(size) < 512 and span.length <= 512)
 
 
 def test_edits_cover_the_range_the_filters_and_a_sites_recompression():
@@ -62,9 +62,11 @@ def test_the_encoders_work_does_not_grow_with_the_megapixels():
     assert work((16000, 12000)) == work((4000, 3000))
 
 
-@given(st.tuples(st.integers(129, 3000), st.integers(129, 3000)))
-def test_check_views_are_never_drawn(size):
-    views = Views("edits", size, (64, 128))
+@given(
+    st.tuples(st.integers(129, 3000), st.integers(129, 3000)), st.sampled_from(["edits", "grids"])
+)
+def test_check_views_are_never_drawn(size, kind):
+    views = Views(kind, size, (64, 128))
     assert not set(views.checks((0, 0))) & set(drawn(views))
 
 
@@ -94,3 +96,18 @@ def test_tiles_are_bounded_and_cover_the_view(size, side, seed):
         assert tile.down.last <= size[1]
         covered[tile.down.first : tile.down.last, tile.across.first : tile.across.last] = True
     assert covered.all()
+
+
+def test_a_small_photo_is_optimised_and_checked_at_its_own_size_and_enlarged():
+    for kind in ("edits", "edits+crops", "grids"):
+        views = Views(kind, (320, 200), (512, 1024))
+        for chosen in (drawn(views, 8), views.checks((160, 100))):
+            sides = sorted(view.across.length for view in chosen)
+            assert (sides[0] <= 320, sides[-1]) == (True, 512)
+    served = Views("served", (320, 200), (512, 1024)).checks((0, 0))
+    assert [view.shape for view in served] == [(200, 320), (320, 512)]
+
+
+def test_the_defaults_check_is_the_top_of_the_range_and_a_sites_jpeg_at_its_low_end():
+    top, low = Views("edits", (4000, 3000), (512, 1024)).checks((0, 0))
+    assert (top.shape, low.shape, low.served.quality) == ((768, 1024), (384, 512), 80)
