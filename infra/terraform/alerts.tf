@@ -35,7 +35,7 @@ locals {
     }
   }
 
-  metric_alerts = {
+  metric_alerts = merge({
     job_failed = {
       title  = "a job failed"
       advice = "The job's page in the Dataflow console gives the cause. Finished photos are kept."
@@ -48,7 +48,11 @@ locals {
       advice = "See the Cloud Scheduler job, then the latest Dataflow jobs. One that passed its wall time was cancelled."
       query  = "absent(max_over_time(dataflow_googleapis_com:job_user_counter{${local.job_series}, metric_name=\"runs_finished\"}[36h]) > 0)"
     }
-  }
+    }, { for _ in local.uploads : "uploads_waiting" => {
+      title  = "an upload has waited for an hour"
+      advice = "The streaming job is stopped, too slow, or failing one bundle again and again; its log gives the cause. Messages are kept for a week."
+      query  = "max(pubsub_googleapis_com:subscription_oldest_unacked_message_age{monitored_resource=\"pubsub_subscription\", subscription_id=\"${var.name}-uploads\"}) > 3600"
+  } })
 }
 
 resource "google_monitoring_alert_policy" "log" {

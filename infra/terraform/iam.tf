@@ -1,12 +1,12 @@
 # The scheduler may start jobs as the checker, and the checker as the worker. The worker, which
 # alone opens photos, can start nothing.
 resource "google_service_account" "account" {
-  for_each = {
+  for_each = merge({
     builder   = "builds the images and the template"
     scheduler = "launches the template"
     checker   = "looks for work, and submits the GPU job"
     worker    = "protects photos"
-  }
+  }, { for key in local.uploads : key => "protects uploads" })
 
   project      = var.project
   account_id   = "${var.name}-${each.key}"
@@ -26,7 +26,7 @@ locals {
     ["checker", "compute.viewer"],
   ]
 
-  bucket_grants = [
+  bucket_grants = concat([
     ["builder", "build", "objectUser"],
     ["builder", "build", "legacyBucketReader"],
     ["scheduler", "build", "objectViewer"],
@@ -39,7 +39,12 @@ locals {
     ["worker", "temp", "legacyBucketReader"],
     ["worker", "results", "objectUser"],
     ["worker", "images", "objectUser"],
-  ]
+    ], var.uploads_bucket == null ? [] : [
+    ["uploads", "stream", "objectAdmin"],
+    ["uploads", "stream", "legacyBucketReader"],
+    ["uploads", "published", "objectUser"],
+    ["uploads", "dead-letters", "objectUser"],
+  ])
 }
 
 resource "google_project_iam_member" "grant" {
@@ -51,7 +56,7 @@ resource "google_project_iam_member" "grant" {
 }
 
 resource "google_project_iam_member" "dataflow_worker" {
-  for_each = toset(["checker", "worker"])
+  for_each = setunion(["checker", "worker"], local.uploads)
 
   project = var.project
   member  = local.members[each.key]
@@ -81,7 +86,7 @@ resource "google_storage_bucket_iam_member" "source" {
 }
 
 resource "google_artifact_registry_repository_iam_member" "grant" {
-  for_each = { builder = "writer", checker = "reader", worker = "reader" }
+  for_each = merge({ builder = "writer", checker = "reader", worker = "reader" }, { for key in local.uploads : key => "reader" })
 
   project    = var.project
   location   = var.region

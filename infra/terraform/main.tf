@@ -9,10 +9,10 @@ terraform {
 }
 
 resource "google_project_service" "api" {
-  for_each = toset([
+  for_each = toset(concat([
     "artifactregistry", "cloudbuild", "cloudresourcemanager", "cloudscheduler", "compute",
     "dataflow", "iam", "logging", "monitoring", "storage",
-  ])
+  ], [for _ in local.uploads : "pubsub"]))
 
   project            = var.project
   service            = "${each.key}.googleapis.com"

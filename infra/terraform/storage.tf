@@ -1,6 +1,6 @@
-# Destroying the module leaves these two, and all that they hold. It never manages the archive.
+# Destroying the module leaves these, and all that they hold. It never manages the archive.
 resource "google_storage_bucket" "kept" {
-  for_each = toset(["images", "results"])
+  for_each = toset(concat(["images", "results"], var.uploads_bucket == null ? [] : ["published", "dead-letters"]))
 
   project                     = var.project
   name                        = "${var.project}-${var.name}-${each.key}"
@@ -13,8 +13,9 @@ resource "google_storage_bucket" "kept" {
 }
 
 # temp is Dataflow's. build holds uploaded sources and the templates, which no worker may change.
+# stream is Dataflow's for the upload job, which needs its staged files for as long as it runs.
 resource "google_storage_bucket" "scratch" {
-  for_each = { temp = ["staging/", "tmp/"], build = ["source/"] }
+  for_each = merge({ temp = ["staging/", "tmp/"], build = ["source/"] }, { for _ in local.uploads : "stream" => ["tmp/"] })
 
   project                     = var.project
   name                        = "${var.project}-${var.name}-${each.key}"

@@ -144,3 +144,14 @@ variable "subnetwork" {
   type        = string
   default     = null
 }
+
+variable "uploads_bucket" {
+  description = "A bucket of this project whose uploads examples/on_upload.py is to protect."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.uploads_bucket == null || can(regex("^[a-z0-9][-_.a-z0-9]+[a-z0-9]$", var.uploads_bucket))
+    error_message = "uploads_bucket must be a bucket's name, without gs://."
+  }
+}

@@ -22,6 +22,11 @@ variable "release" {
   default = "v1"
 }
 
+variable "uploads_bucket" {
+  type    = string
+  default = null
+}
+
 module "dctshield" {
   source = "../"
 
@@ -30,6 +35,8 @@ module "dctshield" {
   input        = var.input
   alert_emails = [var.alert_email]
   release      = var.release
+
+  uploads_bucket = var.uploads_bucket
 
   gpu         = "l4"
   max_workers = 4
@@ -50,4 +57,8 @@ output "images" {
 
 output "results" {
   value = module.dctshield.results
+}
+
+output "upload_command" {
+  value = module.dctshield.upload_command
 }

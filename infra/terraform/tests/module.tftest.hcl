@@ -1,4 +1,4 @@
-# request.json and notices.json tie this module to the Python tests, which read them too.
+# The other files in this folder tie the module to the Python tests, which read them too.
 
 mock_provider "google" {}
 
@@ -99,6 +99,46 @@ run "deployment" {
       name if length(policy.notification_channels) == 1
     ]) == toset(["job_failed", "launch_failed", "new_failures", "no_finished_run"])
     error_message = "All four alerts must reach someone."
+  }
+}
+
+run "uploads" {
+  variables {
+    uploads_bucket = "incoming"
+  }
+
+  assert {
+    condition     = output.upload_command == replace(trimspace(file("tests/upload_command.txt")), "\n", " ")
+    error_message = "The upload job's command differs from tests/upload_command.txt."
+  }
+
+  assert {
+    condition = toset([
+      for grant in merge(google_storage_bucket_iam_member.source, google_storage_bucket_iam_member.grant, google_storage_bucket_iam_member.uploads) :
+      "${trimprefix(grant.bucket, "p-test-dctshield-")} ${trimprefix(grant.role, "roles/storage.")}" if grant.member == local.members.uploads
+    ]) == toset(["incoming objectViewer", "published objectUser", "dead-letters objectUser", "stream objectAdmin", "stream legacyBucketReader"])
+    error_message = "The upload job must read the uploads, write its own three buckets, and reach no other."
+  }
+
+  assert {
+    condition = alltrue([
+      for grant in [
+        google_project_iam_member.dataflow_worker["uploads"],
+        google_artifact_registry_repository_iam_member.grant["uploads"],
+        google_pubsub_subscription_iam_member.uploads["subscriber"],
+      ] : strcontains(output.upload_command, "--service_account_email=${trimprefix(grant.member, "serviceAccount:")} ")
+    ])
+    error_message = "The command's account must be able to work for Dataflow, pull the image and read the messages."
+  }
+
+  assert {
+    condition     = google_storage_notification.uploads["uploads"].event_types == toset(["OBJECT_FINALIZE", "OBJECT_DELETE", "OBJECT_ARCHIVE"])
+    error_message = "The job must hear of deletions too."
+  }
+
+  assert {
+    condition     = !contains(one(google_storage_bucket.scratch["stream"].lifecycle_rule[0].condition).matches_prefix, "staging/")
+    error_message = "A streaming job's staged files must not expire."
   }
 }
 

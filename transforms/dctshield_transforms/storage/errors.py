@@ -91,6 +91,8 @@ def cause_of(error: BaseException) -> str:
     error = _unwrapped(error)
     if kind_of(error) == "missing":
         return "no such file or folder"
+    if isinstance(error, FileExistsError) and not error.errno:  # How gcsfs reports a 412.
+        return "another writer has changed it meanwhile"
     if is_stall(error):
         return "the server stopped answering"
     if _is_broken_answer(error):

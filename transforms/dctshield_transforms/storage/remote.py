@@ -165,6 +165,16 @@ class Gcs(Bucket):
         return self.fs.call("GET", "b/{}/o/{}", bucket, key, json_out=True)
 
     def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
+        return _entry(uri, self.upload(uri, data, content_type))
+
+    def generation(self, uri: str) -> int:
+        return int(self._object(uri)["generation"])
+
+    def delete_if(self, uri: str, generation: int) -> None:
+        _, bucket, key = locations.split(uri)
+        self.fs.call("DELETE", "b/{}/o/{}", bucket, key, ifGenerationMatch=str(generation))
+
+    def upload(self, uri: str, data: bytes, content_type: str, **query: str) -> dict[str, Any]:
         """Send the checksum with the data, so that GCS refuses a damaged upload.
 
         gcsfs compares checksums only afterwards, when the damaged object is already public.
@@ -177,15 +187,15 @@ class Gcs(Bucket):
             f"{json.dumps({'name': key, 'md5Hash': digest})}\r\n"
             f"--{boundary}\r\nContent-Type: {content_type}\r\n\r\n"
         )
-        stored = self.fs.call(
+        return self.fs.call(
             "POST",
             self.fs.base.replace("/storage/v1/", f"/upload/storage/v1/b/{bucket}/o"),
             uploadType="multipart",
             headers={"Content-Type": f"multipart/related; boundary={boundary}"},
             data=b"".join([head.encode(), data, f"\r\n--{boundary}--".encode()]),
             json_out=True,
+            **query,
         )
-        return _entry(uri, stored)
 
     def _page(
         self, bucket: str, prefix: str, delimiter: str | None, token: str | None

@@ -129,6 +129,28 @@ class Store:
         with _unless_missing():
             self._call(location, lambda backend, uri: backend.delete(uri))
 
+    def generation(self, location: str) -> int:
+        """The number that GCS gave a file when it was last written, or 0 if there is no file."""
+        with _unless_missing():
+            return self._call(location, lambda backend, uri: _gcs(backend).generation(uri))
+        return 0
+
+    def write_if(self, location: str, generation: int, data: bytes, content_type: str) -> int:
+        """Write a file in GCS if it still has this generation, and give its new one.
+
+        If another writer came first, the error's kind is `transient`.
+        """
+
+        def upload(backend: Backend, uri: str) -> dict[str, Any]:
+            return _gcs(backend).upload(uri, data, content_type, ifGenerationMatch=str(generation))
+
+        return int(self._call(location, upload)["generation"])
+
+    def delete_if(self, location: str, generation: int) -> None:
+        """Remove a file from GCS, if it is there. It fails as `write_if` does."""
+        with _unless_missing():
+            self._call(location, lambda backend, uri: _gcs(backend).delete_if(uri, generation))
+
     def children(self, folder: str, start: str = "") -> Iterator[Entry]:
         """The files and folders directly in `folder` whose names begin with `start`, streamed.
 
@@ -218,6 +240,12 @@ class Store:
         except ImportError as error:
             advice = "S3 needs an extra: pip install 'dctshield[s3]'" if scheme == "s3" else error
             raise StorageError("unsupported", f"{locations.public(uri)}: {advice}") from None
+
+
+def _gcs(backend: Backend) -> Gcs:
+    if not isinstance(backend, Gcs):
+        raise NotImplementedError("only files in GCS have generations")
+    return backend
 
 
 def _client_key(uri: str) -> tuple[int, str, str]:
