@@ -19,7 +19,7 @@ from PIL import Image
 import samples
 from archives import picture
 from dctshield import PhotoError, Settings, SettingsError, WorkerError
-from dctshield.photos import is_marked
+from dctshield.photos import MAX_SIDECAR_BYTES, is_marked
 from dctshield_transforms import Immunize, Protect, Run
 from dctshield_transforms.runtime.process import Runtime
 from dctshield_transforms.runtime.protector import Protector
@@ -172,6 +172,30 @@ def test_a_solver_that_fails_for_all_fails_the_bundle_and_blames_no_photo(quick,
     _ = graph | beam.Create([("a", photo())]) | Protect(quick, shield=WatchedShield)
     with pytest.raises(WorkerError, match="even a small, sound photo fails"):
         graph.run()
+
+
+def test_a_sidecar_reaches_the_decoder(tmp_path):
+    turn = (
+        b'<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description '
+        b'xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="6"/></rdf:RDF>'
+    )
+    (tmp_path / "a.xmp").write_bytes(turn)
+    (tmp_path / "huge.xmp").write_bytes(bytes(MAX_SIDECAR_BYTES + 1))
+    cases = [
+        (None, 32),
+        (turn, 16),
+        (tmp_path / "a.xmp", 16),
+        (turn[:-9], "sidecar_unreadable"),
+        (tmp_path / "huge.xmp", "sidecar_unreadable"),
+        (tmp_path / "absent.xmp", "sidecar_unreachable"),
+    ]
+    elements = [(n, photo(size=(32, 16)), None, case[0]) for n, case in enumerate(cases)]
+    with pipeline(["--runner=FnApiRunner"]) as graph:
+        outcomes = graph | beam.Create(elements) | Protect(shield=PlainShield)
+        widths = outcomes.protected | beam.MapTuple(lambda n, result: (n, result.width))
+        kinds = outcomes.failed | beam.MapTuple(lambda n, failure: (n, failure.kind))
+        wanted = [(n, case[1]) for n, case in enumerate(cases)]
+        assert_that((widths, kinds) | beam.Flatten(), equal_to(wanted))
 
 
 def test_mistakes_are_named():

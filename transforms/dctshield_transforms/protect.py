@@ -16,6 +16,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from dctshield import PhotoError, Protected, Settings, SettingsError, Shield
 from dctshield.options import require
+from dctshield.photos import MAX_SIDECAR_BYTES
 from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
 from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, TIMEOUT_LIMIT
 from dctshield_transforms.runtime.faults import ABOUT_THE_NAME, Sources
@@ -49,11 +50,13 @@ _MAX_UNREAD = 100
 
 
 class Protect(beam.PTransform):
-    """Protects `(key, photo)` or `(key, photo, mask)` elements, in batch or streaming.
+    """Protects `(key, photo)` elements, in batch or streaming.
 
-    A photo or mask is a file's bytes or its location, which is read with fsspec's
-    `storage_options`. A bad photo goes to `failed`. A fault that would hit every photo, such as an
-    outage or a missing grant, fails the bundle, so that the runner can try it again.
+    An element may also have a mask, or a mask and an XMP sidecar: `(key, photo, None, sidecar)`.
+    Each file is given as its bytes, or as a location that is read with fsspec's `storage_options`.
+
+    A bad photo goes to `failed`. A fault that would hit every photo, such as an outage or a missing
+    grant, fails the bundle, so that the runner can try it again.
 
     `shield` is called once in each process, as `Shield` is, to load the model.
     """
@@ -92,10 +95,11 @@ class Protect(beam.PTransform):
 
 
 class _Unread(NamedTuple):
-    """A photo whose file or mask could not be read, perhaps through no fault of its own."""
+    """A photo with a file that could not be read, perhaps through no fault of its own."""
 
     error: StorageError
-    is_mask: bool
+    #: What to report if the fault is its own.
+    failure: Failure
     try_again: Callable[[], Any]
 
 
@@ -126,9 +130,10 @@ class _Solve(OverlappingDoFn):
         window: Any = beam.DoFn.WindowParam,
         pane: Any = beam.DoFn.PaneInfoParam,
     ) -> Iterator[Any]:
-        if not isinstance(element, tuple) or len(element) not in (2, 3):
+        if not isinstance(element, tuple) or len(element) not in (2, 3, 4):
             raise TypeError(
-                f"Protect takes (key, photo) or (key, photo, mask), not {repr(element)[:80]}"
+                "Protect takes (key, photo), (key, photo, mask) or (key, photo, mask, sidecar), "
+                f"not {repr(element)[:80]}"
             )
         # Beam passes an element once for each of its windows, one after another. It is solved once.
         if element is not self._element:
@@ -169,7 +174,7 @@ class _Solve(OverlappingDoFn):
                 self.submit(photo.try_again).extend(places)
         yield from self.all_outputs()
         for photo, places in self._checked_unread():
-            yield from self.outputs(self._failure(unread(photo.error, mask=photo.is_mask)), places)
+            yield from self.outputs(photo.failure, places)
 
     def _checked_unread(self) -> list[tuple[_Unread, list[WindowedValue]]]:
         held, self._unread = self._unread, []
@@ -177,18 +182,23 @@ class _Solve(OverlappingDoFn):
             self._sources.check()
         return held
 
-    def _protect(self, photo: Any, mask: Any = None) -> Protected | Failure | _Unread:
-        data = None
+    def _protect(
+        self, photo: Any, mask: Any = None, sidecar: Any = None
+    ) -> Protected | Failure | _Unread:
+        read: list[Any] = []
         try:
             with self._room_for(photo):
-                data = self._bytes_of(photo)
-                return self.protector.protect(data, None if mask is None else self._bytes_of(mask))
+                read.append(self._bytes_of(photo))
+                read.append(None if mask is None else self._bytes_of(mask))
+                read.append(None if sidecar is None else self._bytes_of(sidecar, MAX_SIDECAR_BYTES))
+                return self.protector.protect(*read)
         except PhotoError as error:
             return self._failure(error)
         except StorageError as error:
+            failure = self._failure(unread(error, mask=len(read) == 1, sidecar=len(read) == 2))
             if error.kind == "too_large":
-                return self._failure(unread(error))
-            return _Unread(error, data is not None, functools.partial(self._protect, photo, mask))
+                return failure
+            return _Unread(error, failure, functools.partial(self._protect, photo, mask, sidecar))
 
     def _failure(self, error: PhotoError) -> Failure:
         return Failure(error.kind, self._store.redact(error.message))
@@ -200,10 +210,10 @@ class _Solve(OverlappingDoFn):
         size = self._sources.size(_location(photo))
         return self.runtime.downloads.hold(min(size, self._max_bytes))
 
-    def _bytes_of(self, file: Any) -> bytes:
+    def _bytes_of(self, file: Any, max_bytes: int | None = None) -> bytes:
         if isinstance(file, bytes | bytearray | memoryview):
             return bytes(file)
-        return self._sources.fetch(_location(file))[0]
+        return self._sources.fetch(_location(file), max_bytes)[0]
 
 
 def _location(file: Any) -> str:

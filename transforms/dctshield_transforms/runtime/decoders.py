@@ -53,9 +53,10 @@ class Decoder:
         settings: Settings,
         mask: bytes | None = None,
         timeout: float = DECODE_TIMEOUT,
+        sidecar: bytes | None = None,
     ) -> Photo:
         """`read_photo`, in the child. A crash counts only if a fresh child repeats it."""
-        arguments = (data, settings, mask)
+        arguments = (data, settings, mask, sidecar)
         try:
             return self._read_once(arguments, timeout)
         except PhotoError as error:

@@ -51,10 +51,10 @@ class Sources:
         self._failed: dict[str, StorageError] = {}
         self._lock = threading.Lock()
 
-    def fetch(self, location: str) -> tuple[bytes, Entry]:
+    def fetch(self, location: str, max_bytes: int | None = None) -> tuple[bytes, Entry]:
         """A file's bytes and entry. Raises `StorageError`, and notes it for `check`."""
         with self._noting_failure(location):
-            fetched = self._store.fetch(location, self._max_bytes)
+            fetched = self._store.fetch(location, max_bytes or self._max_bytes)
         with self._lock:
             self._failed.clear()
             if location not in self._sound:

@@ -16,8 +16,11 @@ _KINDS = {
 UNREACHABLE = frozenset({*_KINDS.values(), "storage"})
 
 
-def unread(error: StorageError, *, mask: bool = False) -> PhotoError:
-    """The failure of a photo whose source or mask could not be fetched."""
+def unread(error: StorageError, *, mask: bool = False, sidecar: bool = False) -> PhotoError:
+    """The failure of a photo whose source, mask or sidecar could not be fetched."""
+    if sidecar:  # No option raises a sidecar's limit.
+        kind = "sidecar_unreadable" if error.kind == "too_large" else "sidecar_unreachable"
+        return PhotoError(kind, str(error))
     if error.kind == "too_large":
         return PhotoError("too_large", f"{error}; --max-bytes raises it")
     kind = "mask_unreachable" if mask else _KINDS.get(error.kind, "storage")

@@ -78,11 +78,16 @@ class Runtime:
 
     @contextlib.contextmanager
     def decoded(
-        self, data: bytes, mask: bytes | None, settings: Settings, timeout: float
+        self,
+        data: bytes,
+        mask: bytes | None,
+        settings: Settings,
+        timeout: float,
+        sidecar: bytes | None = None,
     ) -> Iterator[Photo]:
         """The photo, decoded in a child process and counted against memory while it is held."""
         with self._decoders.borrow() as decoder:
-            photo = decoder.read(data, settings, mask, timeout)
+            photo = decoder.read(data, settings, mask, timeout, sidecar)
             # The decoder is kept until there is room, so that few photos wait fully decoded.
             pixels = photo.size[0] * photo.size[1]
             self._pixels.acquire(pixels)

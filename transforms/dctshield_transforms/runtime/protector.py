@@ -59,15 +59,21 @@ class Protector:
         self._trust = 0
 
     def decoded(
-        self, data: bytes, mask: bytes | None = None, preset: str | None = None
+        self,
+        data: bytes,
+        mask: bytes | None = None,
+        preset: str | None = None,
+        sidecar: bytes | None = None,
     ) -> contextlib.AbstractContextManager[Photo]:
         """The decoded photo, for the length of a `with` block. This loads no model."""
         settings = self._settings.with_preset(preset)
-        return self.runtime.decoded(data, mask, settings, self._decode_timeout)
+        return self.runtime.decoded(data, mask, settings, self._decode_timeout, sidecar)
 
-    def protect(self, data: bytes, mask: bytes | None = None) -> Protected:
+    def protect(
+        self, data: bytes, mask: bytes | None = None, sidecar: bytes | None = None
+    ) -> Protected:
         """Decode and solve. Raises `PhotoError`, or `WorkerError` if any photo would fail."""
-        with self.decoded(data, mask) as photo:
+        with self.decoded(data, mask, sidecar=sidecar) as photo:
             return photo.earlier or self.solve(photo)
 
     def solve(self, photo: Photo, preset: str | None = None, name: str = "") -> Protected:
