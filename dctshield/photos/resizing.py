@@ -21,10 +21,11 @@ def shrunk(photo: Photo, long_side: int | None) -> Photo:
     """The photo with at most `long_side` pixels on its longer side. It is never enlarged.
 
     Its transparency, its mask and a panorama's sizes shrink with it, and its print size stays.
+    The result has no `earlier` file, so it is always protected anew.
     """
     size = fitted(photo.size, long_side)
     if size == photo.size:
-        return photo
+        return dataclasses.replace(photo, earlier=None)
     samples, channels = _resampled(photo, size), photo.pixels.shape[2]
     pixels, alpha = np.ascontiguousarray(samples[..., :channels]), None
     if photo.alpha is not None and samples[..., -1].min() < 255:

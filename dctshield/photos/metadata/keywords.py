@@ -40,28 +40,37 @@ class PrivateKeywords:
 
     def __init__(self, properties: Iterable[Element]) -> None:
         self._levels: set[_Words] = set()
-        self._people: defaultdict[str, set[_Words]] = defaultdict(set)
+        people: set[_Words] = set()
         for element in properties:
-            for name in _tagged_people(element):
-                self._add_person(name)
+            people.update(map(_words, _tagged_people(element)))
             for path in _paths(element):
                 branch, below = _private_part(path)
                 self._levels.update(map(_words, below))
                 if below and _PEOPLE.fullmatch(branch):
-                    self._add_person(below[-1])
+                    people.add(_words(below[-1]))
+        # Two indexes, so that no keyword is compared with every name.
+        self._by_word: defaultdict[str, set[_Words]] = defaultdict(set)
+        self._by_rarest_word: defaultdict[str, list[_Words]] = defaultdict(list)
+        for name in people:
+            for word in name:
+                self._by_word[word].add(name)
+        for name in filter(None, people):
+            self._by_rarest_word[min(name, key=lambda word: len(self._by_word[word]))].append(name)
 
     def __contains__(self, keyword: object) -> bool:
         path = _levels(str(keyword))
-        return bool(_private_part(path)[1]) or any(map(self._is_private, map(_words, path)))
-
-    def _add_person(self, name: str) -> None:
-        for word in (words := _words(name)):
-            self._people[word].add(words)
+        levels = filter(None, map(_words, path))
+        return bool(_private_part(path)[1]) or any(map(self._is_private, levels))
 
     def _is_private(self, words: _Words) -> bool:
         """For Kim Sample, this is true of `Kim`, `Sample, Kim` and `Kim Sample's party`."""
-        names = (name for word in words for name in self._people.get(word, ()))
-        return words in self._levels or any(name <= words or words <= name for name in names)
+        longer = min((self._by_word.get(word, set()) for word in words), key=len)
+        shorter = (name for word in words for name in self._by_rarest_word.get(word, ()))
+        return (
+            words in self._levels
+            or any(words <= name for name in longer)
+            or any(name <= words for name in shorter)
+        )
 
 
 def _tagged_people(element: Element) -> Iterator[str]:

@@ -36,13 +36,13 @@ def test_shrinking_a_photo_gives_what_reading_it_smaller_does(files, picture):
         assert np.array_equal(getattr(small, name), getattr(direct, name))
     assert (small.size, small.mask.sum(), small.metadata) == ((16, 12), 12, direct.metadata)
     assert np.array_equal(whole.pixels, before)
-    assert shrunk(whole, 65) is whole
+    assert shrunk(whole, 65).pixels is whole.pixels
 
 
 def test_a_shrunk_copy_of_a_protected_file_is_not_protected(files, picture, publish):
     photo = read_photo(publish(read_photo(files.jpeg(picture), DEFAULTS)), DEFAULTS)
     assert photo.earlier
-    assert shrunk(photo, 32).earlier is None
+    assert shrunk(photo, 32).earlier is shrunk(photo, 64).earlier is None
 
 
 def panorama_in(data):

@@ -17,6 +17,7 @@ from dctshield_transforms.manifests import (
     ReadManifests,
     check_input,
     default_source_root,
+    is_manifest_name,
     read_manifests,
 )
 from dctshield_transforms.storage import Store
@@ -52,6 +53,11 @@ def test_a_scan_skips_what_is_no_photo(tmp_path):
     }
     make(tmp_path / ".in", *expected)
     assert kinds_in(tmp_path / ".in") == expected
+
+
+def test_a_manifest_is_known_by_its_name():
+    names = ["a.CSV", "gs://b/a.jsonl.gz", "a.xlsx", "a.jpg", "a.csv/b"]
+    assert list(filter(is_manifest_name, names)) == names[:3]
 
 
 def test_a_scan_follows_links_but_not_in_circles_or_into_the_output(tmp_path):

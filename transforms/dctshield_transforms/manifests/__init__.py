@@ -3,7 +3,7 @@
 from dctshield_transforms.manifests.cells import storable
 from dctshield_transforms.manifests.check import check_input, default_source_root
 from dctshield_transforms.manifests.input import Input, InputError
-from dctshield_transforms.manifests.kinds import status_of
+from dctshield_transforms.manifests.kinds import is_manifest_name, status_of
 from dctshield_transforms.manifests.parts import INCOMPLETE_KINDS
 from dctshield_transforms.manifests.read import ReadManifests, read_manifests
 from dctshield_transforms.manifests.row import PhotoRow
@@ -18,6 +18,7 @@ __all__ = [
     "ReadManifests",
     "check_input",
     "default_source_root",
+    "is_manifest_name",
     "read_manifests",
     "status_of",
     "storable",

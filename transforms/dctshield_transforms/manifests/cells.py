@@ -11,7 +11,8 @@ IMAGE_BYTES_ADVICE = (
     "or protect the bytes with the transform `Protect` in a pipeline of your own"
 )
 
-_SHORTEST_ENCODED_FILE = 64
+#: No photo fits in fewer characters, so shorter values are not searched.
+_SHORTEST_ENCODED_FILE = 200
 # The starts of JPEG, PNG, GIF, WebP, TIFF, HEIC and AVIF files, as exports write bytes in text.
 _ENCODED_FILE = re.compile(
     r"data:image/"

@@ -40,6 +40,11 @@ def has_photo_suffix(location: str) -> bool:
     return locations.name_of(location).lower().endswith((*PHOTO_SUFFIXES, ".jxl", ".psd", ".psb"))
 
 
+def is_manifest_name(location: str) -> bool:
+    """Whether the name ends as a table's, a list's or a workbook's does."""
+    return suffix_of(location) in (*MANIFEST_SUFFIXES, *WORKBOOK_SUFFIXES)
+
+
 def status_of(error: PhotoError, location: str, scanned: bool) -> str:
     """`skipped` for what a scan took for a photo though neither name nor content is one's."""
     stray = scanned and error.kind == "not_an_image" and not has_photo_suffix(location)
