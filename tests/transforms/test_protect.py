@@ -18,7 +18,7 @@ from PIL import Image
 
 import samples
 from archives import picture
-from dctshield import PhotoError, Settings, SettingsError, WorkerError
+from dctshield import PhotoError, Settings, SettingsError, Shield, WorkerError
 from dctshield.photos import MAX_SIDECAR_BYTES, is_marked
 from dctshield_transforms import Immunize, Protect, Run
 from dctshield_transforms.runtime.process import Runtime
@@ -196,6 +196,30 @@ def test_a_sidecar_reaches_the_decoder(tmp_path):
         kinds = outcomes.failed | beam.MapTuple(lambda n, failure: (n, failure.kind))
         wanted = [(n, case[1]) for n, case in enumerate(cases)]
         assert_that((widths, kinds) | beam.Flatten(), equal_to(wanted))
+
+
+def test_a_weak_rendition_never_comes_out_as_protected(quick, solver):
+    def weaken(photo, result):
+        small = dataclasses.replace(result.renditions["16"], weak=photo.size[0] == 40)
+        return dataclasses.replace(result, renditions={"16": small})
+
+    solver.after = weaken
+    earlier = Shield(quick).protect(photo()).data
+    elements = [("new", photo()), ("earlier", earlier), ("weak", photo(size=(40, 40)))]
+    settings = dataclasses.replace(quick, renditions="16")
+    with pipeline(["--runner=FnApiRunner"]) as graph:
+        outcomes = graph | beam.Create(elements) | Protect(settings, shield=WatchedShield)
+        made = outcomes.protected | beam.MapTuple(lambda k, p: (k, p.copied, list(p.renditions)))
+        assert_that(made, equal_to([("new", False, ["16"]), ("earlier", True, ["16"])]))
+        assert_that(outcomes.weak | beam.Keys(), equal_to(["weak"]), label="Weak")
+
+
+def test_one_file_of_a_photo_can_be_solved_alone(quick):
+    settings = dataclasses.replace(quick, renditions="16")
+    protector = Protector(Runtime(), settings, Store())
+    with protector.decoded(photo()) as decoded:
+        files = [protector.solve_file(decoded, which) for which in (None, *settings.renditions)]
+    assert [(file.width, file.renditions) for file in files] == [(32, {}), (16, {})]
 
 
 def test_mistakes_are_named():

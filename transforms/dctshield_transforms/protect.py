@@ -36,9 +36,9 @@ class Failure(NamedTuple):
 class Outcomes(NamedTuple):
     """What `Protect` gives. Each element is in one of the three, with its window and timestamp."""
 
-    #: `(key, Protected)`, fit to publish.
+    #: `(key, Protected)`, fit to publish with all its renditions.
     protected: beam.PCollection
-    #: `(key, Protected)`, which misses the limit and must not be published.
+    #: `(key, Protected)` of which the main file or a rendition is weak, and must not be published.
     weak: beam.PCollection
     #: `(key, Failure)`.
     failed: beam.PCollection
@@ -153,7 +153,7 @@ class _Solve(OverlappingDoFn):
         if isinstance(outcome, _Unread):
             self._unread.append((outcome, places))
             return
-        tag = "failed" if isinstance(outcome, Failure) else "weak" if outcome.weak else "protected"
+        tag = _tag_of(outcome)
         _COUNTERS[tag].inc()
         if isinstance(outcome, Protected) and not outcome.copied:
             record_solve(outcome.seconds, outcome.steps)
@@ -214,6 +214,13 @@ class _Solve(OverlappingDoFn):
         if isinstance(file, bytes | bytearray | memoryview):
             return bytes(file)
         return self._sources.fetch(_location(file), max_bytes)[0]
+
+
+def _tag_of(outcome: Protected | Failure) -> str:
+    if isinstance(outcome, Failure):
+        return "failed"
+    files = (outcome, *outcome.renditions.values())
+    return "weak" if any(file.weak for file in files) else "protected"
 
 
 def _location(file: Any) -> str:

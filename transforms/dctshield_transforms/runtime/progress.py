@@ -22,7 +22,7 @@ class RunProgress(NamedTuple):
     planned: int | None
     done: int
     failed: int
-    #: The name, steps done and steps planned of each photo at the solver. One pass plans none.
+    #: The name, steps done and steps planned of each photo at the solver. Both may be 0.
     solving: list[tuple[str, int, int]]
     loading: bool
     #: The device and the form of its encoder, once a model is loaded.

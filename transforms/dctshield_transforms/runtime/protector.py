@@ -14,6 +14,9 @@ import numpy as np
 
 from dctshield import PhotoError, Protected, Settings, Shield, WorkerError
 from dctshield.photos import Photo, read_photo
+from dctshield.renditions import Rendition
+from dctshield.settings import MODEL_FIELDS
+from dctshield.shield import Progress
 from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, sample_photo
 from dctshield_transforms.runtime.model import Model
 from dctshield_transforms.runtime.process import Runtime
@@ -23,12 +26,6 @@ from dctshield_transforms.storage import Store
 #: `Shield` itself, or anything that is called like it and that a worker can import.
 MakeShield = Callable[..., Shield]
 
-# The settings that decide which model is loaded. Transforms that agree in these share one model,
-# and every other setting is applied to each photo.
-_MODEL_SETTINGS = (
-    *("objective", "target", "diffusion_model", "against", "vae", "proposer"),
-    *("device", "batch_size", "tuning"),
-)
 _SOLVER_KINDS = ("internal", "non_finite", "out_of_memory")
 # Failures that the solver is allowed after a success before it is tested again.
 _TRUST = 16
@@ -50,7 +47,8 @@ class Protector:
         reporter: Reporter | None = None,
     ) -> None:
         self.runtime = runtime
-        model = tuple(item for item in vars(settings).items() if item[0] in _MODEL_SETTINGS)
+        # Transforms that agree in these share a model. Every other setting applies to each photo.
+        model = tuple(getattr(settings, name) for name in MODEL_FIELDS)
         self.model: Model[Shield] = runtime.once((shield, model), Model)
         self._settings, self._decode_timeout = settings, decode_timeout
         self._make_shield = functools.partial(shield, settings, read=store.read)
@@ -74,16 +72,54 @@ class Protector:
     ) -> Protected:
         """Decode and solve. Raises `PhotoError`, or `WorkerError` if any photo would fail."""
         with self.decoded(data, mask, sidecar=sidecar) as photo:
-            return photo.earlier or self.solve(photo)
+            return (
+                photo.earlier
+                if photo.earlier and not self._settings.renditions
+                else self.solve(photo)
+            )
 
     def solve(self, photo: Photo, preset: str | None = None, name: str = "") -> Protected:
-        """Protect a photo from `decoded`. A local run's progress shows it under `name`."""
+        """Protect a photo from `decoded`, with all its renditions.
+
+        A local run's progress shows it under `name`.
+        """
+        return self._solved(
+            photo,
+            preset,
+            name,
+            lambda shield, progress: shield.protect(photo, preset=preset, progress=progress),
+        )
+
+    def solve_file(
+        self, photo: Photo, rendition: Rendition | None, preset: str | None = None, name: str = ""
+    ) -> Protected:
+        """Like `solve`, but for one rendition, or with None for the main file alone."""
+        return self._solved(
+            photo,
+            preset,
+            name,
+            lambda shield, progress: shield.file(photo, rendition, preset, progress),
+        )
+
+    def abandon(self, cause: str) -> None:
+        """Give up the photos at the solver, and solve no more."""
+        self.model.failure = self.model.failure or cause
+        if self.model.loaded:
+            self.model.loaded.close()
+
+    def _solved(
+        self,
+        photo: Photo,
+        preset: str | None,
+        name: str,
+        work: Callable[[Shield, Progress], Protected],
+    ) -> Protected:
         shield = self._shield()
         try:
             with self._sorted_faults(), self._reporter.solving(name) as progress:
                 self._reporter.expect(shield.form, lambda: shield.estimate(photo.size, preset))
-                progress(0, self._settings.with_preset(preset).recipe.steps)
-                result = shield.protect(photo, preset=preset, progress=progress)
+                progress(0, 0)  # The solver says how many steps it plans, if it takes any.
+                result = work(shield, progress)
         except PhotoError as error:
             if error.kind in _SOLVER_KINDS:
                 self._probe(shield, error)
@@ -91,12 +127,6 @@ class Protector:
         self._trust = _TRUST
         # With the encoder's form in every row, the run file shows a fallback to a slow one.
         return dataclasses.replace(result, device=shield.form)
-
-    def abandon(self, cause: str) -> None:
-        """Give up the photos at the solver, and solve no more."""
-        self.model.failure = self.model.failure or cause
-        if self.model.loaded:
-            self.model.loaded.close()
 
     def _shield(self) -> Shield:
         shield = copy.copy(self.model.get(self._load))
