@@ -49,19 +49,26 @@ COPY infra/launch_template.py /opt/dctshield/
 ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/opt/dctshield/launch_template.py
 
 FROM base AS worker
-# torch.compile builds C and C++ at run time. Python's headers come with the base image.
+# Triton builds a small C module for each kernel at run time. The base image has Python's headers.
 # Debian drops superseded versions, so a pin would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ gcc libc6-dev \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
-# torch brings the CUDA libraries. Dataflow mounts the driver at /usr/local/nvidia.
+# torch brings Triton and the CUDA libraries. Dataflow mounts the driver at /usr/local/nvidia.
 COPY --from=requirements /src/worker.txt /opt/dctshield/
 RUN pip install --no-cache-dir -r /opt/dctshield/worker.txt -c /opt/dctshield/frozen.txt
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     TRITON_LIBCUDA_PATH=/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     THP_MEM_ALLOC_ENABLE=1 \
     HF_HOME=/opt/dctshield/models
+# Triton runs its kernels from the first folder. kernel_cache.py keeps copies for a restart: in the
+# folder that a Beam runner keeps, or else in the second one, where a volume can be mounted.
+RUN mkdir -m 1777 /var/cache/triton /var/cache/dctshield
+ENV TRITON_CACHE_DIR=/var/cache/triton \
+    TRITON_CACHE_MANAGER=triton.runtime.cache:RemoteCacheManager \
+    TRITON_REMOTE_CACHE_BACKEND=dctshield_transforms.runtime.kernel_cache:KernelCache
 COPY --from=wheel /wheel /opt/dctshield/
 RUN pip install --no-cache-dir --no-deps /opt/dctshield/*.whl && pip check
 # Further families for --against and hub names for --vae, separated by spaces.

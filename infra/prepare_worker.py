@@ -3,6 +3,7 @@
 The cache keeps them under their hub names, so a worker's settings hash equals a laptop's.
 """
 
+import importlib.util
 import shutil
 import sys
 import sysconfig
@@ -15,7 +16,8 @@ from dctshield.models.loading import load_vae
 
 needs = {
     "a CUDA 12 build of torch": (torch.version.cuda or "").startswith("12."),
-    "gcc and g++": shutil.which("gcc") and shutil.which("g++"),
+    "Triton": importlib.util.find_spec("triton"),
+    "gcc": shutil.which("gcc"),
     "Python's headers": Path(sysconfig.get_path("include"), "Python.h").exists(),
 }
 for name in ["sd15", *" ".join(sys.argv[1:]).split()]:

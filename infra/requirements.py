@@ -5,7 +5,8 @@ import sys
 import tomllib
 from pathlib import Path
 
-EXTRAS = {"launcher": ["dataflow"], "worker": ["dataflow", "psd", "raw"]}
+# s3fs is for workers off Google Cloud. It is in both, since it must be chosen together with fsspec.
+EXTRAS = {"launcher": ["dataflow", "s3"], "worker": ["dataflow", "s3", "psd", "raw"]}
 #: Needed only to solve a photo. Each is torch, or would bring it.
 SOLVER = {"accelerate", "diffusers", "torch"}
 
