@@ -5,10 +5,14 @@ import itertools
 import apache_beam as beam
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import scripted_gcs
 from dctshield_transforms import Protect
 from dctshield_transforms.runtime.decoders import sample_photo
+from dctshield_transforms.runtime.faults import Sources
+from dctshield_transforms.storage import StorageError, Store
 from stand_ins import PlainShield
 
 FOR_ALL = "none of the input's photos can be read"
@@ -85,6 +89,26 @@ def test_many_deleted_photos_fail_alone_unless_their_bucket_is_gone_too(gcs):
     gcs.buckets.clear()
     with pytest.raises(RuntimeError, match=FOR_ALL):
         protect(gcs, deleted)
+
+
+def test_a_missing_photo_fails_alone_though_earlier_links_have_expired(gcs):
+    sources = Sources(Store(gcs.options), 2**20)
+    sources.fetch("gs://photos/a.jpg")
+    gcs.fault = lambda action, path: path == "photos/a.jpg" and 403
+    with pytest.raises(StorageError, match="no such file"):
+        sources.fetch("gs://photos/deleted.jpg")
+    sources.check()
+
+
+@given(st.text(st.sampled_from("/.:?#%*~\0 aé\\"), min_size=1), st.sampled_from([403, 404]))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_no_name_among_sound_ones_fails_the_bundle(gcs, name, status):
+    gcs.fault = lambda action, path: path != "photos/a.jpg" and status
+    sources = Sources(Store(gcs.options), 2**20)
+    sources.fetch("gs://photos/a.jpg")
+    with pytest.raises(StorageError):
+        sources.fetch(f"gs://photos/{name}.png")
+    sources.check()
 
 
 def test_a_disk_that_is_not_mounted_fails_the_bundle(gcs, tmp_path):

@@ -74,7 +74,9 @@ class Sources:
         """
         with self._lock:
             sound, failed = list(self._sound), dict(self._failed)
-        if len(failed) < after:
+        refused = [name for name, error in failed.items() if error.kind not in ABOUT_THE_NAME]
+        # "No such file" comes from a store that works, so only many of those are suspicious.
+        if len(failed) < (after if refused else SAMPLE_SOURCES):
             return
         # One read usually settles it. In an outage each takes long, so the rest go together.
         kinds = [self._fault_of(location) for location in sound[:1]]
@@ -84,22 +86,21 @@ class Sources:
             with self._lock:
                 self._failed.clear()
             return
-        # Sound files that have since been deleted say nothing either way.
-        if not (ABOUT_THE_NAME.issuperset(kinds) and self._seem_their_own(failed)):
-            error = max(failed.values(), key=lambda error: error.kind not in ABOUT_THE_NAME)
-            raise RunError(f"none of the input's photos can be read, such as {error}")
-
-    def _seem_their_own(self, failed: dict[str, StorageError]) -> bool:
-        """Judge failures when there is no sound file to compare them with."""
-        refused = [name for name, error in failed.items() if error.kind not in ABOUT_THE_NAME]
+        latest = (refused or list(failed))[-1]
         if refused:
-            # A store that can say "no such file" is up and lets us in. That excuses one refusal.
-            return len(refused) == 1 and self._fault_of(_unused_name(refused[0])) == "missing"
-        if len(failed) < SAMPLE_SOURCES:
-            return True
-        # Many files may well have been deleted, but not if their bucket or folder is gone too.
+            # With no sound file left to ask, a store that can say "no such file" is up and lets us
+            # in. That excuses one refusal.
+            unproven = ABOUT_THE_NAME.issuperset(kinds) and len(refused) == 1
+            its_own = unproven and self._fault_of(_unused_name(latest)) == "missing"
+        else:
+            # Many files may well have been deleted, but not if their bucket or folder is gone too.
+            its_own = self._is_there(_bucket_or_folder(latest))
+        if not its_own:
+            raise RunError(f"none of the input's photos can be read, such as {failed[latest]}")
+
+    def _is_there(self, folder: str) -> bool:
         try:
-            return self._store.exists(_bucket_or_folder(next(reversed(failed))))
+            return self._store.exists(folder)
         except StorageError:
             return False
 
