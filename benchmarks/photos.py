@@ -10,8 +10,9 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from dctshield import Protected, Shield
+from dctshield import Protected, Settings, Shield
 from dctshield.checks.control import with_noise
+from dctshield.photos import read_photo
 from dctshield.pixels import as_image, as_pixels
 from dctshield.tensors import to_pixels, to_planes
 from dctshield.views.view import View, shrunk
@@ -26,7 +27,7 @@ def load(name: str) -> Image.Image:
         from skimage import data
 
         return Image.fromarray(getattr(data, name)())
-    return ImageOps.exif_transpose(Image.open(Path(name))).convert("RGB")
+    return as_image(read_photo(Path(name).read_bytes(), Settings()).pixels).convert("RGB")
 
 
 def square(image: Image.Image, side: int) -> Image.Image:

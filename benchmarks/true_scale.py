@@ -18,42 +18,61 @@ from PIL import Image
 
 from benchmarks import photos
 from benchmarks.meter import Meter
-from benchmarks.photos import recompressed, shrink
-from dctshield import Settings, Shield
-from dctshield.models.families import Family
-from dctshield.photos import read_photo
+from benchmarks.photos import recompressed, shrink, viewed
+from dctshield import Protected, Settings, Shield
+from dctshield.checks.measuring import Check
+from dctshield.photos import Photo
+from dctshield.picture import Picture
 from dctshield.pixels import as_pixels
-from dctshield.protection import checkers_of, ratios_of
+from dctshield.tensors import to_planes
 from dctshield.views.draw import Views
+from dctshield.views.view import enlarged
 
 #: Gives the views of a photo over which a row of the table is a mean.
 Treatment = Callable[[Image.Image], list[Image.Image]]
-#: Of each side: 25 px of 512.
-CROP = 25 / 512
+#: What a crop takes from each side.
+CROP = 0.04
+#: Another decoder for the default encoder. No search has it in its loss.
+JUDGES = {"sd15": "stabilityai/sd-vae-ft-ema"}
+SETTINGS = dict.fromkeys(("preset", "against", "edit_range", "proposer", "format", "device"), str)
+SETTINGS |= {"distortion_price": float, "steps": int}
 
 
-def treatments(size: tuple[int, int], low: int, high: int) -> dict[str, Treatment]:
+def treatments(size: tuple[int, int], low: int, high: int, *, more: bool) -> dict[str, Treatment]:
+    """What may happen to a photo of `size` before it is encoded. `more` adds the rarer things."""
     if max(size) <= low:
-        return {
-            "As written": lambda i: [i],
-            "JPEG 75": lambda i: [recompressed(i, "JPEG", 75)],
-        }
+        own: dict[str, Treatment] = {"As written": lambda i: [cut_to_cells(i)]}
+        if max(size) < low:
+            larger = enlarged(size, low)
+            own[f"Enlarged to {low} px"] = lambda i: [i.resize(larger, Image.Resampling.LANCZOS)]
+        return own | (
+            {"JPEG 75": lambda i: [cut_to_cells(recompressed(i, "JPEG", 75))]} if more else {}
+        )
 
     def served(kind: str, quality: int) -> Treatment:
         return lambda i: [shrink(recompressed(shrink(i, high), kind, quality), low)]
 
-    sides = [low, low * 19 // 16, low * 3 // 2]
-    return {
-        "Shrunk to {}, {} and {} px".format(*sides): lambda i: [shrink(i, s) for s in sides],
+    usual: dict[str, Treatment] = {
+        f"Shrunk to {low} px": lambda i: [shrink(i, low)],
         f"Shrunk to {high} px": lambda i: [shrink(i, high)],
         f"Served at {high} px as JPEG 75, then {low} px": served("JPEG", 75),
+    }
+    if not more:
+        return usual
+    return usual | {
         "The same as WebP 75": served("WEBP", 75),
         "The same as AVIF 60": served("AVIF", 60),
-        f"{CROP:.0%} cropped from each side, then {low} px": lambda i: [shrink(cropped(i), low)],
+        f"Cropped by {2 * CROP:.0%}, then {low} px": lambda i: [shrink(cropped(i), low)],
+        f"Shrunk to {low * 19 // 16} px": lambda i: [shrink(i, low * 19 // 16)],
+        f"Shrunk to {low * 3 // 2} px": lambda i: [shrink(i, low * 3 // 2)],
         f"Shrunk to {low} px, then JPEG 75": lambda i: [recompressed(shrink(i, low), "JPEG", 75)],
         f"Cut-outs of {low} px, not shrunk": lambda i: cut_outs(i, low),
         f"Shrunk to {low // 2} px": lambda i: [shrink(i, low // 2)],
     }
+
+
+def cut_to_cells(image: Image.Image) -> Image.Image:
+    return image.crop((0, 0, image.width // 8 * 8, image.height // 8 * 8))
 
 
 def cropped(image: Image.Image) -> Image.Image:
@@ -82,72 +101,96 @@ def butteraugli(clean: Image.Image, changed: Image.Image) -> float:
 
 def control_passes(shield: Shield, clean: Image.Image, control: Image.Image, psnr: float) -> bool:
     """Whether the check would publish the control. Its own control is other noise."""
-    photo = read_photo(photos.saved(clean), shield.settings)
-    checkers = checkers_of(photo, shield.settings, shield.solver)
-    other = as_pixels(photos.noisy(clean, psnr, seed=1))
-    return not shield.settings.is_weak(*ratios_of(checkers, as_pixels(control), other), psnr)
+    solver = shield.solver
+    check = Check(
+        Picture.of(Photo(pixels=as_pixels(clean)), solver.device), shield.settings, solver
+    )
+    measured = check.measure(to_planes(as_pixels(control), solver.device))
+    weak = shield.settings.misses
+    return not (weak(measured, psnr) or weak(check.with_controls(measured, psnr), psnr))
+
+
+def checked(meter: Meter, views: Views, clean: Image.Image, output: Image.Image) -> float:
+    """The ratio in the check's views, measured apart from the product."""
+    checks = views.checks((clean.width / 2, clean.height / 2))
+    return 1 - min(meter.drop(viewed(clean, view), viewed(output, view)) for view in checks)
+
+
+def figures_of(
+    shield: Shield, clean: Image.Image, result: Protected, control: Image.Image
+) -> dict[str, float]:
+    """What the file looks like, and what the product says of it."""
+    plain = photos.saved(clean, "JPEG", quality=shield.settings.recipe.quality)
+    found = {
+        "Butteraugli": butteraugli(clean, photos.opened(result.data)),
+        "PSNR": result.psnr,
+        "visibility": result.visibility or 0,
+        "size against a plain JPEG": len(result.data) / len(plain),
+        "steps": result.steps,
+        **{f"ratio {name}": ratio for name, ratio in result.latent_ratios.items()},
+        "protected": not result.weak,
+        "control protected": control_passes(shield, clean, control, result.psnr),
+    }
+    if result.likeness is not None and result.source_likeness:
+        found["share of the source's likeness"] = result.likeness / result.source_likeness
+    return found
 
 
 def run(args: argparse.Namespace) -> None:
-    options = ("preset", "against", "edit_range", "distortion_price", "steps", "device")
-    shield = Shield(Settings(**{n: getattr(args, n) for n in options if getattr(args, n)}))
-    families = shield.settings.families
-    meters = {family.name: Meter(family.model, shield.solver.device) for family in families}
-    figures, drops = defaultdict(list), defaultdict(list)
-
-    def checked(meter: Meter, family: Family, clean: Image.Image, output: Image.Image) -> float:
-        """The ratio in the check's views, measured apart from the product."""
-        views = Views(shield.settings.recipe.views, clean.size, family.edit_range)
-        checks = views.checks((clean.width / 2, clean.height / 2))
-        return 1 - min(meter.drop(view.apply(clean), view.apply(output)) for view in checks)
-
+    given = {name: getattr(args, name) for name in SETTINGS if getattr(args, name) is not None}
+    shield = Shield(Settings(**given))
+    families, recipe = shield.settings.families, shield.settings.recipe
+    meters = {f.name: Meter(f.model, shield.solver.device, JUDGES.get(f.name)) for f in families}
+    measures = {"Drop": Meter.drop}
+    if args.round_trip or recipe.is_round_trip:
+        measures |= {"Likeness lost": Meter.likeness_lost, "DINOv2 lost": Meter.dino_lost}
+    figures, rows = defaultdict(list), defaultdict(list)
     args.to.mkdir(parents=True, exist_ok=True)
     for name in args.photos:
         clean = photos.load(name)
         clean = shrink(clean, args.shrink) if args.shrink else clean
         result = shield.protect(photos.saved(clean))
-        result.save(args.to / f"{Path(name).stem}.jpg", allow_weak=True)
-        output, control = photos.opened(result.data), photos.noisy(clean, result.psnr)
-        found = {
-            "Butteraugli": butteraugli(clean, output),
-            "PSNR": result.psnr,
-            "visibility": result.visibility or 0,
-            "size against a plain JPEG": len(result.data)
-            / len(photos.saved(clean, "JPEG", quality=shield.settings.recipe.quality)),
-            "steps": result.steps,
-            **{f"ratio {name}": ratio for name, ratio in result.latent_ratios.items()},
-            "ratios off by": max(
-                abs(result.latent_ratios[f.name] - checked(meters[f.name], f, clean, output))
-                for f in families
-            ),
-            "protected": not result.weak,
-            "control protected": control_passes(shield, clean, control, result.psnr),
-        }
+        result.save(args.to / f"{Path(name).stem}{result.suffix}", allow_weak=True)
+        output, control = photos.opened(result.data), photos.noisy(clean, result.psnr, seed=1)
+        found = figures_of(shield, clean, result, control)
+        for family in families:
+            meter = meters[family.name]
+            if not args.brief:
+                ratio = checked(
+                    meter, Views(recipe.views, clean.size, family.edit_range), clean, output
+                )
+                found[f"ratio {family.name} off by"] = abs(
+                    result.latent_ratios[family.name] - ratio
+                )
+            for label, treat in treatments(
+                clean.size, *family.edit_range, more=not args.brief
+            ).items():
+                for source, *others in zip(
+                    treat(clean), treat(output), treat(control), strict=True
+                ):
+                    row = [m(meter, source, other) for m in measures.values() for other in others]
+                    rows[family.name, label].append(row)
         print(Path(name).name, ", ".join(f"{k} {v:.3g}" for k, v in found.items()), flush=True)
         for key, value in found.items():
             figures[key].append(value)
-        for family in families:
-            for label, treat in treatments(clean.size, *family.edit_range).items():
-                for views in zip(treat(clean), treat(output), treat(control), strict=True):
-                    pair = [meters[family.name].drop(views[0], view) for view in views[1:]]
-                    drops[family.name, label].append(pair)
     print("\n| Figure | Mean | Least | Most |\n|---|---|---|---|")
     for key, values in figures.items():
         print(f"| {key} | {mean(values):.3f} | {min(values):.3f} | {max(values):.3f} |")
-    print("\n| Encoder | Then | Drop | Control |\n|---|---|---|---|")
-    for (name, label), pairs in drops.items():
-        ours, noise = map(mean, zip(*pairs, strict=True))
-        print(f"| {name} | {label} | {ours:.3f} | {noise:.3f} |")
+    titles = ["Encoder", "Then", *(t for title in measures for t in (title, "Control"))]
+    print(f"\n| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
+    for key, values in rows.items():
+        means = (f"{mean(column):.3f}" for column in zip(*values, strict=True))
+        print(f"| {' | '.join((*key, *means))} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="+", help=f"image files, or {', '.join(photos.BUNDLED)}")
     parser.add_argument("--shrink", type=int, help="shrink each photo to this long side first")
-    for option in ("--preset", "--against", "--edit-range", "--device"):
-        parser.add_argument(option)
-    parser.add_argument("--distortion-price", type=float)
-    parser.add_argument("--steps", type=int)
+    for name, kind in SETTINGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind)
+    parser.add_argument("--round-trip", action="store_true", help="measure it under any preset")
+    parser.add_argument("--brief", action="store_true", help="three views, as for whole photos")
     parser.add_argument("--to", type=Path, default=Path("build/true_scale"), help="for outputs")
     run(parser.parse_args())
 

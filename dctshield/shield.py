@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from dctshield.figures import Measured
-from dctshield.photos import Photo, read_photo
+from dctshield.photos import Photo, read_photo, shrunk
 from dctshield.renditions import Rendition
 from dctshield.result import Protected
 from dctshield.settings import MODEL_FIELDS, Settings
@@ -43,14 +43,19 @@ class Shield:
     fetches `settings.target` and `settings.proposer`.
 
     A shield is pickled as its settings. Each process that unpickles it loads the models once, at
-    its first photo, however many copies it gets.
+    its first photo, however many copies it gets. A `lazy` shield does the same from the start, so
+    a driver that has no GPU can make one for workers that have.
     """
 
     def __init__(
-        self, settings: Settings | None = None, *, read: Callable[[str], bytes] = _read_file
+        self,
+        settings: Settings | None = None,
+        *,
+        read: Callable[[str], bytes] = _read_file,
+        lazy: bool = False,
     ) -> None:
         self.settings, self._read = settings or Settings(), read
-        self._solver: Solver | None = _load(self.settings, read)
+        self._solver: Solver | None = None if lazy else _load(self.settings, read)
 
     @property
     def solver(self) -> Solver:
@@ -98,24 +103,26 @@ class Shield:
         source: PhotoLike | Photo,
         mask: PhotoLike | None = None,
         *,
+        sidecar: PhotoLike | None = None,
         preset: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
     ) -> Protected:
         """Protect bytes, a path, an open file, a PIL image, an array, or `read_photo`'s result.
 
-        Raises `PhotoError` if this photo cannot be protected, and `WorkerError` if none can. After
-        `timeout` seconds it raises `TimeoutError`, and the device drops the photo.
+        `sidecar` is the photo's XMP file. Raises `PhotoError` if this photo cannot be protected,
+        and `WorkerError` if none can. After `timeout` seconds it raises `TimeoutError`, and the
+        device drops the photo.
         """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         settings = self.settings.with_preset(preset)
         if isinstance(source, Photo):
-            if mask is not None:
-                raise TypeError("a Photo carries its own mask: give the mask to read_photo")
+            if mask is not None or sidecar is not None:
+                raise TypeError("a Photo is read already: give its mask and sidecar to read_photo")
             photo = source
         else:
-            mask_data = None if mask is None else bytes_of(mask, settings.max_bytes)
-            photo = read_photo(bytes_of(source, settings.max_bytes), settings, mask_data)
+            more = (None if f is None else bytes_of(f, settings.max_bytes) for f in (mask, sidecar))
+            photo = read_photo(bytes_of(source, settings.max_bytes), settings, *more)
         try:
             result = self.file(photo, None, preset, progress, deadline)
             renditions = {
@@ -139,8 +146,6 @@ class Shield:
 
         settings = self.settings.with_preset(preset)
         if rendition:
-            from dctshield.photos import shrunk
-
             settings = settings.for_rendition(rendition)
             photo = shrunk(photo, rendition.side)
         elif photo.earlier:

@@ -45,7 +45,7 @@ class Encoder(_Half):
         self.fingerprint = hashlib.sha256(
             b"".join(weights[end].half().numpy().tobytes() for end in (0, -1))
         ).hexdigest()[:16]
-        self.family, self._normalised = family, Normaliser(vae, device)
+        self.family, self.device, self._normalised = family, device, Normaliser(vae, device)
         self.form = _form(model, family, device, tuning.probe(device) if tune else None)
         self._width = len(weights[0])
         self.bytes_per_pixel = self.form.held_values * self._width * self.form.dtype.itemsize
@@ -58,7 +58,8 @@ class Encoder(_Half):
 class Decoder(_Half):
     """Maps an `Encoder`'s latents back to images."""
 
-    def __init__(self, encoder: Encoder, device: torch.device, *, tune: bool = True) -> None:
+    def __init__(self, encoder: Encoder, *, tune: bool = True) -> None:
+        device = encoder.device
         model, self._normalised = LatentImage(load_vae(encoder.family.model)), encoder._normalised
         probe = None
         if tune:

@@ -73,7 +73,8 @@ def with_verdict(data: bytes, weak: bool) -> bytes:
     fields = _fields(parts)
     if fields is None or fields["weak"] == weak:
         return data
-    return join(parts, parts.colour.profile, parts.metadata, _encode(fields | {"weak": weak}))
+    metadata = parts.metadata.under("all")
+    return join(parts, parts.colour.profile, metadata, _encode(fields | {"weak": weak}))
 
 
 def read_marker(data: bytes) -> dict[str, Any] | None:
@@ -101,7 +102,7 @@ def earlier_result(parts: Parts, photo: Photo, settings: Settings) -> Protected 
         and all(_covers(fields, family, photo, settings) for family in settings.families)
         and fields["mask"] in (None, None if photo.mask is None else mask_digest(photo.mask))
         and fields["psnr"] >= (settings.min_psnr or 0)
-        and settings.format in ("auto", parts.format)
+        and parts.format in (("jpeg", "png") if settings.format == "auto" else (settings.format,))
     ):
         return None
     asked = {f.name: fields["encoders"][model_digest(f.model)] for f in settings.families}

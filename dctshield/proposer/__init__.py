@@ -1,1 +1,1 @@
-"""The proposer: a small network that gives a photo's whole δ in one pass, and its training."""
+"""The proposer: a small network that gives a photo's whole δ in one pass."""

@@ -45,7 +45,10 @@ class Proposer:
     @classmethod
     def read(cls, data: bytes, device: torch.device) -> Proposer:
         """From a file's bytes. Raises `ValueError` if they are not a proposer's."""
-        weights = safetensors.torch.load(data)
+        try:
+            weights = safetensors.torch.load(data)
+        except safetensors.SafetensorError as error:
+            raise ValueError(f"it is not a sound safetensors file: {error}") from None
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         record = json.loads(header.get("__metadata__", {}).get("dctshield", "{}"))
         if record.pop("format", None) != FORMAT:

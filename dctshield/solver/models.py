@@ -52,7 +52,7 @@ class Models:
     @functools.cached_property
     def round_trips(self) -> list[RoundTripObjective]:
         """One for each family. The first use loads the decoders."""
-        decoders = (Decoder(encoder, self.device, tune=self._tune) for encoder in self.encoders)
+        decoders = (Decoder(encoder, tune=self._tune) for encoder in self.encoders)
         return [RoundTripObjective(*pair) for pair in zip(self.encoders, decoders, strict=True)]
 
     def objectives(self, recipe: Recipe) -> Sequence[Objective]:

@@ -9,6 +9,8 @@ from dctshield.views.draw import Views
 
 #: The step size that refines a proposer's pattern.
 _REFINING_STEP = 0.25
+#: The steps of the first remedy that takes any.
+_REFINING_STEPS = 16
 #: The steps that a photo below the edit range takes at once, since the pass is poor there.
 SMALL_PHOTO_STEPS = 8
 #: A remedy refines the pattern that it finds, with steps of this share of the preset's.
@@ -40,6 +42,6 @@ def rounds_of(settings: Settings, size: tuple[int, int], proposed: bool) -> list
     return [
         Round(SMALL_PHOTO_STEPS * small, refining),
         Round(0, lenient=True),
-        Round(recipe.extra_steps, refining, lenient=True),
+        Round(_REFINING_STEPS, refining, lenient=True),
         Round(recipe.steps, remedy_step, lenient=True),
     ]

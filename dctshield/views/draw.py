@@ -13,7 +13,8 @@ from dctshield.views.view import Span, View, enlarged, shrunk
 MAX_CROP = 1 / 8
 #: A cut-out of a larger photo is taken as if the photo had this long side.
 MAX_CLOSE_UP = 4096
-_FILTERS = ("lanczos", "lanczos", "lanczos", "bicubic", "bilinear", "box")
+#: The filters that a step draws from. Most editors use Lanczos's.
+FILTERS = ("lanczos", "lanczos", "lanczos", "bicubic", "bilinear", "box")
 
 # Steps take these turns in order, so that even a short run meets each kind of view in the right
 # proportion. A turn names one of three sizes in the edit range, or a close-up of the photo at its
@@ -102,7 +103,7 @@ class Views:
             view,
             across=_trimmed(view.across, rng),
             down=_trimmed(view.down, rng),
-            filter=rng.choice(_FILTERS),
+            filter=rng.choice(FILTERS),
             served=self._served(rng.randint(65, 85)) if "served" in turn else None,
             quality=round(65 + 15 * rng.random() ** 2) if "jpeg" in turn else None,
         )

@@ -12,7 +12,16 @@ import tiny_models
 from archives import command
 
 QUICK = ("--preset", "fast", "--epsilon", "4", "--steps", "8")
-AGAINST = ("--against", "sd15,sdxl", "--max-ratio", "0.995", "--tuning", "off")
+AGAINST = (
+    "--against",
+    "sd15,sdxl",
+    "--max-ratio",
+    "0.995",
+    "--tuning",
+    "off",
+    "--edit-range",
+    "64",
+)
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +66,17 @@ def test_a_stripped_copy_on_a_server_is_measured_for_each_family(site):
     assert (printed.status, list(printed.json["families"])) == (0, ["sd15", "sdxl"])
     assert all(found["ratio"] < found["control"] for found in printed.json["families"].values())
     with open("s.html") as page:
-        assert page.read().count("<img") == 6
+        html = page.read()
+    assert html.count("<img") == 6
+    assert "<title>Protected: copy.png</title>" in html
+    assert "<bdi>photos/a.jpg</bdi>" in html
 
 
 def test_the_source_is_not_protected(site):
     printed = check("photos/a.jpg")
     assert printed.status == 3
-    assert "sdxl: NOT protected (ratio 1.000" in printed.out
+    assert "sdxl: NOT protected\n  ratio 1.000" in printed.out
+    assert "\n  likeness " in printed.out
 
 
 @pytest.mark.parametrize(
@@ -72,8 +85,9 @@ def test_the_source_is_not_protected(site):
         (samples.encoded(samples.photo("coffee")), "another picture"),
         (b"text", "cannot compare"),
         (None, "cannot read"),
+        (samples.encoded(samples.photo(size=(1, 1))), "less than one 8 × 8 block"),
     ],
-    ids=["another", "no image", "missing"],
+    ids=["another", "no image", "missing", "one pixel"],
 )
 def test_what_cannot_be_compared_is_refused(site, tmp_path, data, cause):
     if data:
@@ -85,7 +99,7 @@ def test_what_cannot_be_compared_is_refused(site, tmp_path, data, cause):
 @pytest.mark.parametrize(
     ("words", "status", "said"),
     [
-        (["out/images/a.jpg"], 0, "marker says protected, by the preset fast, with sd15 0."),
+        (["out/images/a.jpg"], 0, "marker says protected, by the preset fast, with a ratio of 0."),
         (["out/images/a.jpg", "--against", "qwen"], 3, "nothing of qwen"),
         (["photos/a.jpg"], 3, "no marker"),
     ],
@@ -95,3 +109,24 @@ def test_without_a_source_only_the_marker_is_read(site, solver, words, status, s
     assert (printed.status, solver.loads) == (status, 0)
     assert said in printed.out
     assert "Nothing was measured" in printed.out
+
+
+def test_a_manifest_gives_a_row_for_each_copy_and_loads_the_model_once(site, solver):
+    rows = ["out/images/a.jpg,photos/a.jpg", "photos/a.jpg,photos/a.jpg", "gone.jpg,photos/a.jpg"]
+    with open("site.csv", "w") as file:
+        file.write("\n".join(["uri,source", *rows, "out/images/a.jpg,"]))
+    printed = command("check", "site.csv", *AGAINST, "--json")
+    assert (printed.status, solver.loads) == (3, 1)
+    found = [(r["protected"], r["measured"], bool(r["error"])) for r in printed.json["copies"]]
+    assert found == [(True, True, False), (False, True, False), *[(False, False, True)] * 2]
+    with open("good.csv", "w") as file:
+        file.write(f"uri,source\n{rows[0]}\n")
+    printed = command("check", "good.csv", *AGAINST)
+    assert (printed.status, printed.out.splitlines()[-1]) == (0, "1 of 1 copies are protected.")
+
+
+def test_a_manifest_with_no_column_of_sources_is_refused(site):
+    with open("bare.csv", "w") as file:
+        file.write("uri\nphotos/a.jpg\n")
+    printed = command("check", "bare.csv")
+    assert (printed.status, "source" in printed.err) == (2, True)

@@ -12,5 +12,6 @@ COMMANDS = {
     "check": "measure whether a copy of a photo, such as a CDN's, is still protected",
     "prune": "remove outputs whose source is gone or was taken down",
     "report": "make one web page with totals, histograms and before-and-after pictures",
+    "train": "train a proposer, which protects a photo in one pass, for another VAE or preset",
     "evaluate": "run the paper's experiments: methods against purifiers and editors",
 }

@@ -7,13 +7,13 @@ import datetime
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-from dctshield import Settings, SettingsError
+from dctshield import SettingsError
 from dctshield_pipeline.report import pictures
 from dctshield_pipeline.report.batches import archive_batches, run_batches
 from dctshield_pipeline.report.cards import CardMaker
@@ -22,12 +22,7 @@ from dctshield_pipeline.report.scope import ALL, LATEST, ReportOptions
 from dctshield_transforms import locations
 from dctshield_transforms.archive import IMAGES, STATUSES, Output, run_files
 
-if TYPE_CHECKING:
-    from dctshield.copies import Copy, Verdict
-
 _RECENT_RUNS = 8
-#: A check's page shows the middle of a larger view, since decoding costs memory.
-_WINDOW = 512
 
 
 def write_report(
@@ -65,8 +60,8 @@ def render(
             progress(number, len(rows))
         gallery[group].append(make_card(row))
 
-    script = _asset("slider.js")
-    return _template("page.html").render(
+    script = asset("slider.js")
+    return template("page.html").render(
         output=output,
         run=run,
         runs=runs,
@@ -76,29 +71,10 @@ def render(
         gallery=gallery,
         gain=pictures.GAIN,
         made_at=datetime.datetime.now(datetime.UTC).isoformat(),
-        style=_asset("page.css"),
+        style=asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def render_check(copy: Copy, verdicts: Mapping[str, Verdict], settings: Settings) -> str:
-    """The HTML that shows what each VAE sees of a copy and of its source."""
-    from dctshield.models.round_trip import RoundTrip  # Imports torch.
-
-    seen = {}
-    for family in settings.families:
-        round_trip = RoundTrip(family.model)
-        served, reference = (
-            pictures.middle(pictures.shrunk(image, family.edit_range[0]), _WINDOW)
-            for image in (copy.served, copy.reference)
-        )
-        seen[family.name] = {
-            "The file, at the editor's size": pictures.embedded(served),
-            "The VAE sees the source": pictures.embedded(round_trip(reference)),
-            "The VAE sees the file": pictures.embedded(round_trip(served)),
-        }
-    return _template("check.html").render(verdicts=verdicts, seen=seen, style=_asset("page.css"))
 
 
 def _chosen_run(output: Output, wanted: str, runs: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -130,13 +106,13 @@ def _check_destination(output: Output, to: str) -> None:
             )
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return resources.files("dctshield_pipeline.report").joinpath(name).read_text("utf-8")
 
 
-def _template(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
+        loader=jinja2.FunctionLoader(asset),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -7,7 +7,7 @@ import io
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageOps
 
 from dctshield.photos import Photo
 from dctshield.pixels import as_image, fitted
@@ -51,6 +51,11 @@ def embedded(image: Image.Image, *, exact: bool = False) -> Picture:
 def shrunk(image: Image.Image, side: int) -> Image.Image:
     """With a long side of at most `side`."""
     return image.resize(fitted(image.size, side), Image.Resampling.LANCZOS)
+
+
+def at_side(image: Image.Image, side: int) -> Image.Image:
+    """Shrunk or enlarged to a long side of `side`, as an editor would take it."""
+    return ImageOps.contain(image, (side, side), Image.Resampling.LANCZOS)
 
 
 def middle(image: Image.Image, side: int) -> Image.Image:

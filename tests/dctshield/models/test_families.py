@@ -103,7 +103,7 @@ def test_our_round_trip_is_the_vaes_own(name):
     means = vae.encode(inputs[:, :, None] if name == "qwen" else inputs).latent_dist.mean
     expected = (vae.decode(means).sample.reshape(images.shape) + 1) * 127.5
     encoder = Encoder(FAMILIES[name], torch.device("cpu"), tune=False)
-    decoder = Decoder(encoder, torch.device("cpu"))
+    decoder = Decoder(encoder)
     assert "plain" not in decoder.form.name
     found = decoder(encoder(images)).clamp(0, 255)
     tolerance = 0.05 if decoder.form.dtype == torch.float32 else 12

@@ -8,6 +8,7 @@ from PIL import Image
 
 from dctshield import Settings
 from dctshield.photos import is_marked, read_photo, with_metadata
+from dctshield.photos.marker import read_marker, with_verdict
 
 DEFAULTS = Settings()
 
@@ -161,3 +162,10 @@ def test_a_marker_holds_no_path(photo, publish):
 @pytest.mark.parametrize("data", [b"", b"text", b"\xff\xd8\xff", b"\x89PNG" + bytes(60)])
 def test_a_foreign_file_is_not_marked(data):
     assert not is_marked(data)
+
+
+def test_a_new_verdict_changes_the_marker_and_nothing_else(photo, publish):
+    data = publish(photo)
+    weak = with_verdict(data, True)
+    assert (read_marker(data)["weak"], read_marker(weak)["weak"]) == (False, True)
+    assert with_verdict(weak, False) == data

@@ -1,0 +1,1 @@
+"""Training a proposer on the solver's own objective, for one VAE and one preset."""
