@@ -71,5 +71,6 @@ if __name__ == "__main__":
     # Spark's batches of thousands of rows are meant for small values, and photos would fill memory.
     spark.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32)
     spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 32)
-    protect_table(spark.read.parquet(source), Shield(Settings(**options))).write.parquet(output)
+    shield = Shield(Settings(**options), lazy=True)
+    protect_table(spark.read.parquet(source), shield).write.parquet(output)
     spark.stop()

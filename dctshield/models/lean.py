@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from diffusers.models.attention_processor import Attention, AttnProcessor, AttnProcessor2_0
+from diffusers.models.autoencoders.vae import Encoder
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -20,6 +21,8 @@ _FUSED_CELLS = 2048
 def make_lean(model: nn.Module) -> None:
     """Replace a channels-last model's convolutions, and each GroupNorm that a SiLU follows."""
     for parent in list(model.modules()):
+        if isinstance(parent, Encoder):
+            parent.down_blocks = _flattened(parent.down_blocks)
         for activation, norms in (
             ("nonlinearity", ("norm1", "norm2")),
             ("conv_act", ("conv_norm_out",)),
@@ -36,6 +39,25 @@ def make_lean(model: nn.Module) -> None:
         for name, child in parent.named_children():
             if type(child) is nn.Conv2d and child.padding_mode == "zeros":
                 setattr(parent, name, _Layer(_Convolve, child))
+
+
+def _flattened(stages: Any) -> nn.ModuleList:
+    """An encoder's stages as one list of layers. A stage would hold its input until its end."""
+    layers: list[nn.Module] = []
+    for stage in stages:
+        layers += [*map(_Untimed, stage.resnets), *(stage.downsamplers or ())]
+    return nn.ModuleList(layers)
+
+
+class _Untimed(nn.Module):
+    """A residual block without the time step that diffusers makes its callers pass."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.block(x, None)
 
 
 class _One:

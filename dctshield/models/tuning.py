@@ -86,11 +86,13 @@ def _name(dtype: torch.dtype) -> str:
 
 def winograd(model: nn.Module) -> Form:
     """A channels-last copy whose 3×3 weights are transformed once, ahead of all passes."""
-    fast = copy.deepcopy(model).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # The weights are shared. Copies that are dropped at once would stay in the process's heap.
+    fast = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
     for parent in list(fast.modules()):
         for name, child in parent.named_children():
             if WinogradConv.suits(child):
                 setattr(parent, name, WinogradConv(child))
+    fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return _leaner(Form("Winograd fp32", torch.float32, fast, fast), fast)
 
 
