@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 DEFAULT_VAE = "stabilityai/sd-vae-ft-mse"
 DEFAULT_RANGE = (512, 1024)
-#: Editors that work at one megapixel, from a square to 16:9.
-_MEGAPIXEL = (1024, 1344)
+#: The long side of a square megapixel, which is where all but the first family begin.
+_SQUARE = 1024
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Family:
     edit_range: tuple[int, int] = DEFAULT_RANGE
     #: The 16-bit types in which it does not overflow, the best first.
     precisions: tuple[str, ...] = ("bfloat16", "float16")
-    #: Its floor, where that is not the preset's.
+    #: Its limit on the ratio, where that is not the preset's.
     max_ratio: float | None = None
-    #: How much of the floor's drop a file must also have against the control.
+    #: How much of the limit's drop a file must also have against the control.
     control_share: float = 0.5
     #: Its weight beside other families. More for one whose latent is hard to move.
     weight: float = 1.0
@@ -32,9 +32,10 @@ class Family:
     revision: str | None = None
 
 
-def _unmeasured(name: str, model: str) -> Family:
-    """Nothing is known of what noise does to it, so the whole floor is relative to the control."""
-    return Family(name, model, _MEGAPIXEL, ("bfloat16",), max_ratio=0.95, control_share=1)
+def _unmeasured(name: str, model: str, longest: int, revision: str | None = None) -> Family:
+    """Nothing is known of what noise does to it, so the whole limit is relative to the control."""
+    sides, types = (_SQUARE, longest), ("bfloat16",)
+    return Family(name, model, sides, types, max_ratio=0.95, control_share=1, revision=revision)
 
 
 FAMILIES = {
@@ -49,16 +50,20 @@ FAMILIES = {
         Family(
             "sdxl",
             "stabilityai/sdxl-vae",
-            _MEGAPIXEL,
+            (_SQUARE, 1344),
             ("bfloat16",),
             max_ratio=0.96,
             weight=1.4,
             revision="6f5909a7e596173e25d4e97b07fd19cdf9611c76",
         ),
-        _unmeasured("sd3", "stabilityai/stable-diffusion-3.5-medium"),
-        _unmeasured("flux1", "black-forest-labs/FLUX.1-Kontext-dev"),
-        _unmeasured("flux2", "black-forest-labs/FLUX.2-dev"),
-        _unmeasured("qwen", "Qwen/Qwen-Image-Edit"),
+        _unmeasured("sd3", "stabilityai/stable-diffusion-3.5-medium", 1344),
+        # Kontext takes the nearest of a list of sizes. The next two scale a photo to one
+        # megapixel, and these are their long sides at 16:9.
+        _unmeasured(
+            "flux1", "diffusers/FLUX.1-vae", 1568, "da548cfb003bdeebaff6da0211fc8fbc67cb563a"
+        ),
+        _unmeasured("flux2", "black-forest-labs/FLUX.2-klein-4B", 1360),
+        _unmeasured("qwen", "Qwen/Qwen-Image-Edit", 1376),
     )
 }
 

@@ -108,3 +108,16 @@ def test_our_round_trip_is_the_vaes_own(name):
     found = decoder(encoder(images)).clamp(0, 255)
     tolerance = 0.05 if decoder.form.dtype == torch.float32 else 12
     torch.testing.assert_close(found, expected.clamp(0, 255), atol=tolerance, rtol=0)
+
+
+def test_the_ranges_end_where_diffusers_pipelines_put_a_wide_photo():
+    from diffusers.pipelines.flux.pipeline_flux_kontext import PREFERRED_KONTEXT_RESOLUTIONS
+    from diffusers.pipelines.flux2.image_processor import Flux2ImageProcessor
+    from diffusers.pipelines.qwenimage.pipeline_qwenimage_edit import calculate_dimensions
+
+    wide = Flux2ImageProcessor._resize_to_target_area(samples.photo(size=(1920, 1080)))
+    assert [FAMILIES[name].edit_range[1] for name in ("flux1", "flux2", "qwen")] == [
+        max(map(max, PREFERRED_KONTEXT_RESOLUTIONS)),
+        wide.width // 16 * 16,
+        calculate_dimensions(1024**2, 16 / 9)[0],
+    ]
