@@ -1,10 +1,13 @@
 """How busy the solver is kept when storage is slow.
 
     python benchmarks/overlap.py [--photos 100] [--latency 0.1] [--solve 0.2]
+    python benchmarks/overlap.py --photos 1000 --latency 0 --solve 0.01 --rate 50
 
 The real job runs, with real decoding. Every read, look-up, write and delete waits `--latency`
 first, and a stand-in for the solver takes one photo at a time for `--solve` seconds. The share is
 of the time from the first storage call for a photo to the last. The exit status is 1 below 90%.
+With `--rate`, it is 1 below that many photos a second instead. That shows whether the pipeline
+keeps up with a quick solver on a local disk.
 """
 
 from __future__ import annotations
@@ -59,9 +62,11 @@ def main() -> int:
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--latency", type=float, default=0.1)
     parser.add_argument("--solve", type=float, default=0.2)
+    parser.add_argument("--rate", type=float, help="photos a second to reach")
     args = parser.parse_args()
     solver: Any = functools.partial(TimedSolver, seconds=args.solve)
-    moments: list[float] = []
+    #: The wall and CPU time at the start and the end of each photo.
+    moments: list[tuple[float, float]] = []
 
     def delayed(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
@@ -71,9 +76,9 @@ def main() -> int:
         return call
 
     def timed_attempt(*arguments: Any, attempt: Callable[..., Any] = immunize.attempt) -> Any:
-        moments.append(time.perf_counter())
+        moments.append((time.perf_counter(), time.process_time()))
         task = attempt(*arguments)
-        moments.append(time.perf_counter())
+        moments.append((time.perf_counter(), time.process_time()))
         return task
 
     with (
@@ -91,10 +96,12 @@ def main() -> int:
 
     if summary["totals"]["protected"] != args.photos:
         sys.exit(f"not every photo was protected: {summary['totals']}")
-    span = max(moments) - min(moments)
+    span, cpu = (last - first for last, first in zip(max(moments), min(moments), strict=True))
     busy = args.photos * args.solve / span
     print(f"{args.photos} photos in {span:.1f} s: the solver was busy {busy:.1%} of the time")
-    return int(busy < TARGET)
+    rate, cost = args.photos / span, 1000 * cpu / args.photos
+    print(f"{rate:.1f} photos a second, at {cost:.1f} ms of CPU each besides the decoders'")
+    return int(rate < args.rate if args.rate else busy < TARGET)
 
 
 if __name__ == "__main__":

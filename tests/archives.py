@@ -9,6 +9,7 @@ import os
 import re
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ from PIL import Image
 
 from dctshield import Settings, Shield
 from dctshield_pipeline.cli import main
+from dctshield_transforms.storage import StorageError, Store
 from stand_ins import WatchedShield
 
 QUICK = ("--preset", "fast", "--steps", "2", "--max-ratio", "inf", "--device", "cpu")
@@ -45,6 +47,25 @@ def command(*words, shield=None):
     ):
         status = main([str(word) for word in words], shield)
     return Printed(status, out.getvalue(), err.getvalue())
+
+
+@contextlib.contextmanager
+def killed_after_writing(part):
+    """Once a location with this in its name is written, no later write or delete takes effect."""
+    written = []
+
+    def mortal(real):
+        def call(store, location, *args, **options):
+            if written:
+                raise StorageError("disk_full", "killed")
+            answer = real(store, location, *args, **options)
+            written.extend([location] * (part in location))
+            return answer
+
+        return call
+
+    with mock.patch.multiple(Store, write=mortal(Store.write), delete=mortal(Store.delete)):
+        yield
 
 
 def files_in(folder):

@@ -1,6 +1,7 @@
 """An archive whose runs need no torch, for tests that make many."""
 
 import dataclasses
+import functools
 import io
 import os
 import shutil
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from archives import Archive, command, files_in, picture
+from dctshield.photos import with_mark
 from stand_ins import PlainShield
 
 CAPTION = 0x010E
@@ -31,16 +33,18 @@ class ScriptedShield(PlainShield):
         # As real noise would, this makes each setting's file another.
         noisy = dataclasses.replace(photo, pixels=photo.pixels ^ (settings.recipe.steps % 4))
         result = super().protect(noisy, preset)
-        return dataclasses.replace(
-            result, latent_ratio=ratio, weak=settings.is_weak({"": ratio}, {}, 30.0)
-        )
+        weak = settings.is_weak({"": ratio}, {}, 30.0)
+        return with_mark(dataclasses.replace(result, latent_ratio=ratio, weak=weak), settings)
 
 
 def seed_of(pixels):
     """Which `picture` this is, whatever has been done to its size and encoding."""
-    size = pixels.shape[1::-1]
-    errors = [np.abs(np.subtract(picture(seed, size), pixels, dtype=int)) for seed in range(64)]
-    return int(np.argmin([error.sum() for error in errors]))
+    return int(np.abs(_pictures(pixels.shape[1::-1]) - pixels).sum(axis=(1, 2, 3)).argmin())
+
+
+@functools.cache
+def _pictures(size):
+    return np.array([picture(seed, size) for seed in range(128)], np.int16)
 
 
 class QuickArchive(Archive):

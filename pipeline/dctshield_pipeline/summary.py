@@ -13,6 +13,7 @@ _NOTES = {
     "masked": "have a mask. Outside it nothing is protected, a second face included.",
     "deferred": "are left for the next run.",
     "paused": "keep failing, and wait some days for their next try; --retry-failed tries now.",
+    "orphaned": "are still published though their source is gone; dctshield prune removes them.",
     "outdated": "were made by an earlier release or under other settings; --reprotect redoes them.",
 }
 
@@ -28,8 +29,14 @@ def of_run(run_file: Mapping[str, Any]) -> list[str]:
         each = ", ".join(f"{name} {ratio:.3f}" for name, ratio in means.items())
         mean = f"{totals['mean_latent_ratio']:.3f}" + f" ({each})" * (len(means) > 1)
         lines.append(f"Mean latent_ratio {mean}; lower protects more.")
+    if totals["mean_likeness"] is not None:
+        lines.append(
+            f"Mean likeness of the round trip {totals['mean_likeness']:.3f}, against "
+            f"{totals['mean_source_likeness']:.3f} for the sources; lower protects more."
+        )
     return [
         *lines,
+        *left_out_lines(totals),
         *weak_lines(totals, output),
         *notes(totals, _NOTES),
         f"Images:  {run_file['images']}",
@@ -50,20 +57,28 @@ def notes(totals: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
     return [f"{totals[key]:,} {_NOTES[key]}" for key in keys if totals[key]]
 
 
+def left_out_lines(totals: Mapping[str, Any]) -> list[str]:
+    """The folders that a scan did not enter, with an example of each kind."""
+    lines = [
+        f"  {found['source_uri']} is {what}"
+        + f", as are {found['count'] - 1:,} more" * (found["count"] > 1)
+        for what, found in totals["left_out"].items()
+    ]
+    return ["Folders left out; name one as the input to read it:", *lines] if lines else []
+
+
 def weak_lines(totals: Mapping[str, Any], output: str) -> list[str]:
     """The weakest photos by name, and the ways on."""
     count, weakest = totals["weak_files"], totals["weakest"]
     if not count:
         return []
-    lines = [f"{count:,} fell short of the protection floor, and are kept apart in {output}/weak:"]
-    lines += [
-        f"  {row['source_uri']} (latent_ratio {row['latent_ratio']:.3f}, {row['psnr']:.1f} dB)"
-        for row in weakest
-    ]
+    lines = [f"{count:,} did not meet the protection limit, and are kept apart in {output}/weak:"]
+    lines += [f"  {row['source_uri']} ({row['figure']}, {row['psnr']:.1f} dB)" for row in weakest]
     if count > len(weakest):
         lines.append(f"  and {count - len(weakest):,} more, with the status weak in current/")
     return [
         *lines,
         "Allow them more noise with --preset strong, or a lower --distortion-price or --min-psnr,",
-        "and --keep-published to leave the rest alone. Or accept them with a higher --max-ratio.",
+        "and --keep-published to leave the rest alone. Or accept them with a higher --max-ratio",
+        "(for scramble, --max-likeness).",
     ]

@@ -19,9 +19,9 @@ from dctshield_pipeline.cli import command_parser
 from dctshield_pipeline.commands import COMMANDS
 from dctshield_pipeline.local import launch
 from dctshield_transforms import RunOptions
-from dctshield_transforms.archive import faults
-from dctshield_transforms.archive.planning.decisions import REASONS
-from dctshield_transforms.archive.rows import SCHEMA, STATUSES
+from dctshield_transforms.archive import REASONS
+from dctshield_transforms.archive.model import failures
+from dctshield_transforms.archive.model.rows import SCHEMA, STATUSES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -87,7 +87,7 @@ def test_beams_options_pass_through_wherever_they_stand():
 def test_a_workers_error_is_recognised_in_a_relayed_traceback():
     relayed = RuntimeError(
         "Traceback (most recent call last):\n  ...\n"
-        "dctshield_transforms.archive.faults.RunError: disk full [while running 'Protect']\n"
+        "dctshield_transforms.runtime.faults.RunError: disk full [while running 'Protect']\n"
     )
     assert exits.explain(relayed) == (1, "disk full")
     assert exits.explain(RuntimeError("a bug")) is None
@@ -179,4 +179,10 @@ def test_the_options_page_is_in_step():
 
 def test_the_results_page_is_in_step():
     quoted = set(re.findall(r"`(\w+)`", (DOCS / "results.md").read_text()))
-    assert {*SCHEMA.names, *STATUSES, *REASONS, *faults.TRANSIENT, *faults.OVER_A_LIMIT} <= quoted
+    assert {
+        *SCHEMA.names,
+        *STATUSES,
+        *REASONS,
+        *failures.TRANSIENT,
+        *failures.OVER_A_LIMIT,
+    } <= quoted

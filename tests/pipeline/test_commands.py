@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from archives import Archive, command, files_in
-from dctshield_transforms.archive.ledger import Ledger, shard_of
-from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.state.ledger import Ledger, shard_of
+from dctshield_transforms.archive.state.output import Output
 from dctshield_transforms.storage.local import LocalDisk
 
 NAMES = ["a.jpg", "b.png", "trip/c.jpg", "trip/d.jpg"]
@@ -57,9 +57,9 @@ def test_verify_finds_missing_altered_and_unrecorded_files(done):
 
 def test_verify_measures_again(done):
     def flatter(records):
-        file = records["a.jpg"].file
-        file = file._replace(latent_ratio=file.latent_ratio - 0.03)
-        records["a.jpg"] = records["a.jpg"]._replace(file=file)
+        record = records["a.jpg", f"{done.photos}/a.jpg"]
+        file = record.file._replace(latent_ratio=record.file.latent_ratio - 0.03)
+        records[record.key] = record._replace(files=(file,))
 
     Ledger(Output.open(str(done.output))).fold(shard_of("a.jpg"), flatter)
     done.add("b.png")
@@ -105,7 +105,7 @@ def test_a_takedown_holds_in_later_runs(done):
     listed.write_text("photos/a.jpg\nout/images/b.png.jpg\nphotos/future.jpg\n")
     assert "never seen 1 of" in command("prune", done.output, "--takedown", listed).out
     assert done.images() == IMAGES
-    assert command("prune", done.output, "--takedown", listed, "--yes").status == 0
+    assert command("prune", done.output, "--takedown", listed, "--yes").status == 3
     assert done.images() == IMAGES[3:]
 
     done.add("future.jpg", "b.png")

@@ -16,8 +16,8 @@ from archives import command, files_in
 from dctshield_pipeline import job
 from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
-from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.state.ledger import Ledger
+from dctshield_transforms.archive.state.output import Output
 
 # Runs the command, and signals itself just after the nth write or delete below a folder. It has no
 # main guard, as users' scripts may not.
@@ -25,19 +25,20 @@ DRIVER = """
 import itertools, os, signal, sys, threading
 import stand_ins
 from dctshield_pipeline.cli import main
-from dctshield_transforms.archive.output import Output
+from dctshield_transforms.storage import Store
 
 number, method, folder, nth, *arguments = sys.argv[1:]
-real, calls = getattr(Output, method), itertools.count(1)
+real, calls = getattr(Store, method), itertools.count(1)
 
-def fatal(output, path, *rest):
-    real(output, path, *rest)
-    if path.startswith(folder) and next(calls) == int(nth):
+def fatal(store, uri, *rest, **options):
+    answer = real(store, uri, *rest, **options)
+    if f"/out/{folder}" in uri and next(calls) == int(nth):
         os.kill(os.getpid(), int(number))
         threading.Event().wait()
+    return answer
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-setattr(Output, method, fatal)
+setattr(Store, method, fatal)
 sys.exit(main(["protect", *arguments], stand_ins.PlainShield))
 """
 
@@ -67,7 +68,7 @@ def test_a_run_killed_at_any_point_loses_only_what_was_in_flight(
     archive.add(*names)
     finished = {}
     points = [
-        ("write", "images/", 5),  # A file without its record.
+        ("write", "images/", 5),  # A file whose record is still pending.
         ("write", "state/", 5),
         ("write", "current/", 3),  # A table beside the records that it holds.
         ("write", "results/", 1),
@@ -77,7 +78,7 @@ def test_a_run_killed_at_any_point_loses_only_what_was_in_flight(
         now = recorded(archive)
         assert finished.items() <= {name: row.computed_in for name, row in now.items()}.items()
         finished = {name: row.computed_in for name, row in now.items()}
-        assert set(finished) <= set(archive.images()) <= set(names)
+        assert set(finished) == set(archive.images()) <= set(names)
         assert all(name.endswith(".parquet") for name in files_in(archive.output / "results"))
         if point[1] == "state/":
             assert 5 <= len(finished) < 30
@@ -97,7 +98,7 @@ def test_ctrl_c_exits_130_and_keeps_what_is_done(archive, number, tmp_path, monk
     archive.add("a.jpg", "b.jpg")
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    ended = signalled(archive, number, "write", "state/", 1)
+    ended = signalled(archive, number, "write", "images/", 1)
     assert list((tmp_path / "temporary").iterdir()) == []
     assert "was interrupted" in command("status", archive.output).out
     assert ended.returncode == 130

@@ -113,8 +113,9 @@ def test_a_dead_pipeline_of_ones_own_does_not_show_as_in_progress(quick):
     assert states() == ["died"]
 
     script = (
-        "import sys; from dctshield_transforms.archive import output, run, run_files\n"
-        "run_files.mark_running(output.Output.open(sys.argv[1]), run.Run(input='.', output='.'))"
+        "import sys; from dctshield_transforms import Run, archive\n"
+        "output = archive.Output.open(sys.argv[1])\n"
+        "archive.run_files.mark_running(output, Run(input='.', output='.'))"
     )
     subprocess.run([sys.executable, "-c", script, quick.output], check=True)
     assert states() == ["died", "died"]

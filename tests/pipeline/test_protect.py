@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from archives import Archive, files_in
-from dctshield_transforms.archive.rows import SCHEMA
+from dctshield_transforms.archive.model.rows import SCHEMA
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_rows_describe_the_files(finished):
             assert hashlib.file_digest(output, "sha256").hexdigest() == row["output_sha256"]
             assert hashlib.file_digest(source, "sha256").hexdigest() == row["source_sha256"]
             assert Image.open(output).size == (row["width"], row["height"]) == (24, 16)
-        assert (row["steps"], row["device"][:4], row["schema_version"]) == (2, "cpu,", 2)
+        assert (row["steps"], row["device"][:4], row["schema_version"]) == (2, "cpu,", 3)
     assert [row["preset"] for row in archive.rows()[:2]] == ["fast", "paper"]
     assert archive.rows()[0]["extra"] == {"id": "007"}
 

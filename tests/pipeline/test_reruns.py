@@ -47,7 +47,8 @@ def test_only_what_changed_is_read_or_solved(archive, solver, reads):
     reads.clear()
     archive.protect()
     assert [path for path in reads if path.endswith((".jpg", ".png"))] == [
-        f"{archive.photos}/b.jpg"
+        f"{archive.photos}/b.jpg",
+        f"{archive.output}/images/b.jpg",  # It is set aside, in case another photo needs it.
     ]
     assert [
         name for name, sha in archive.outcomes("output_sha256").items() if sha != first[name]
@@ -112,7 +113,7 @@ def test_each_kind_of_change_leaves_the_right_files(archive, solver):
         "cutout.png": "protected",
     }
     assert archive.outcomes() == expected
-    assert archive.images() == sorted(set(expected) - {"broken.jpg", "weakened.jpg"})
+    assert archive.images() == sorted(set(expected) - {"broken.jpg", "weakened.jpg", "starved.jpg"})
     assert files_in(archive.output / "weak") == ["weakened.jpg"]
     assert command("verify", archive.output).status == 0
     assert len(archive.current()) == len(expected)

@@ -1,10 +1,10 @@
-from .archive.faults import RunError as RunError
 from .archive.immunize import Immunize as Immunize
+from .archive.model.rows import ResultRow as ResultRow
+from .archive.model.run import Run as Run
+from .archive.model.run import RunOptions as RunOptions
 from .archive.results import WriteResults as WriteResults
-from .archive.rows import ResultRow as ResultRow
-from .archive.run import Run as Run
-from .archive.run import RunOptions as RunOptions
 from .manifests import PhotoRow as PhotoRow
 from .manifests import ReadManifests as ReadManifests
 from .protect import Failure as Failure
 from .protect import Protect as Protect
+from .runtime.faults import RunError as RunError

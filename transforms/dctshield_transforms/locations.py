@@ -6,6 +6,7 @@ start a query. The canonical form of a local file is its absolute path.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from urllib.parse import urljoin
@@ -17,11 +18,23 @@ BUCKETS = ("gs", "s3")
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 _ALIASES = {"gcs": "gs", "s3a": "s3", "local": LOCAL}
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
-# The parameters of signed and token-bearing addresses, with those that change at each signing.
+# Each signing scheme, as the parameters that it is known by and all the parameters that it adds.
+_SIGNING_SCHEMES = (
+    ({"x-amz-signature"}, r"x-amz-[\w-]+"),
+    ({"x-goog-signature"}, r"x-goog-[\w-]+"),
+    (
+        {"signature", "expires"},  # Older S3 and GCS addresses, CloudFront and Cloud CDN.
+        r"signature|expires|(?:awsaccesskey|googleaccess|key-pair-)id|x-amz-security-token",
+    ),
+    ({"signature", "policy"}, r"signature|policy|key-pair-id"),  # CloudFront's custom policies.
+    ({"sig", "sv"}, r"sig|s[etpvr]|spr|sk(?:oid|tid|[tesv])"),  # Azure.
+)
+_HASHED = re.compile(r"[^=]*=sha256-[0-9a-f]{16}")
+# Parameters whose values may be secret.
 _SECRET_PARAMETER = (
     r"(?:x-(?:amz|goog)-[\w-]+|[\w.-]*(?:token|signature|secret|password|credential|api_?-?key)s?"
     r"|(?:awsaccesskey|googleaccess|key-pair-|access_?key_?)id|access_?key|key|auth|authorization"
-    r"|pwd|jwt|hmac|policy|expires|sig|s[etpvr]|spr|sk(?:oid|tid|[tesv]))"
+    r"|pwd|jwt|hm|hmac|policy|expires|sig|s[etpvr]|spr|sk(?:oid|tid|[tesv]))"
 )
 
 
@@ -117,7 +130,12 @@ def resolve(reference: str, folder: str) -> str:
 
 
 def public(location: str) -> str:
-    """The location without its user name, password, token or signature."""
+    """The location as it may be stored and shown, which is also what identifies a source.
+
+    The user name and password go, and so does the signature of a known signing scheme, since it
+    changes at each signing. Any other parameter may tell two photos apart, so it stays. Where its
+    value may be secret, a hash stands for it: `token=abc` becomes `token=sha256-ba7816bf8f01cfea`.
+    """
     scheme = scheme_of(location)
     if scheme == LOCAL:
         return location
@@ -128,9 +146,38 @@ def public(location: str) -> str:
     location = f"{head}://{host}{slash}{path}"
     if scheme not in WEB:
         return location
+    address, parameters = split_query(location)
+    given = {parameter.partition("=")[0].lower() for parameter in parameters}
+    for marks, added in _SIGNING_SCHEMES:
+        if marks <= given:
+            parameters = [p for p in parameters if not re.match(f"(?:{added})=", p, re.I)]
+    return _with_query(address, [_hashed_if_secret(parameter) for parameter in parameters])
+
+
+def split_query(location: str) -> tuple[str, list[str]]:
+    """A web address without its query, and the query's `name=value` parts. Others have none."""
+    if scheme_of(location) not in WEB:
+        return location, []
     address, _, query = location.partition("?")
-    kept = [p for p in query.split("&") if p and not re.match(f"{_SECRET_PARAMETER}=", p, re.I)]
-    return f"{address}?{'&'.join(kept)}" if kept else address
+    return address, [parameter for parameter in query.split("&") if parameter]
+
+
+def without_hashed_parameters(location: str) -> str:
+    """A result of `public` without the parameters that it has hashed."""
+    address, parameters = split_query(location)
+    return _with_query(address, [p for p in parameters if not _HASHED.fullmatch(p)])
+
+
+def _with_query(address: str, parameters: list[str]) -> str:
+    return f"{address}?{'&'.join(parameters)}" if parameters else address
+
+
+def _hashed_if_secret(parameter: str) -> str:
+    if _HASHED.fullmatch(parameter) or not re.match(f"{_SECRET_PARAMETER}=", parameter, re.I):
+        return parameter
+    name, _, value = parameter.partition("=")
+    digest = hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()
+    return f"{name}=sha256-{digest[:16]}"
 
 
 def redact(text: str) -> str:

@@ -33,7 +33,8 @@ def _lines(expected: dict[str, Any]) -> list[str]:
         f"No work: {terminal.counts(expected, rest)}",
         *terminal.failure_lines(expected["failures"]),
         f"Published files: up to {summary.effects(expected)}.",
-        *summary.notes(expected, ("paused", "outdated")),
+        *summary.left_out_lines(expected),
+        *summary.notes(expected, ("paused", "orphaned", "outdated")),
     ]
     if speed := expected["speed"]:
         lines.append(

@@ -1,7 +1,8 @@
 """Protect photos, and record what became of each in a Parquet table.
 
 Run it again at any time: only what is new, changed or unfinished is worked on. A run whose
-settings would replace or remove published files stops, until --reprotect or --keep-published.
+settings would replace or remove published files, or publish more of their metadata, stops until
+you add --reprotect or --keep-published.
 
 examples:
   dctshield protect photos/ --output out/

@@ -3,6 +3,8 @@
 Without --yes it only shows what would go. It never changes a source, and it deletes nothing if a
 source's folder or a part of the list cannot be read. Later runs leave out the photos of a takedown
 list under any name; a photo that --not-in removed comes back if it is listed again.
+
+The exit status is 3 if a takedown list is empty, or if one of its entries matches no photo.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ from typing import Any
 from dctshield import SettingsError
 from dctshield_pipeline import arguments, exits, terminal
 from dctshield_transforms import RunOptions
-from dctshield_transforms.archive import pruning
+from dctshield_transforms.archive import prune
 from dctshield_transforms.storage import Store
 
 _MAX_LINES = 50
@@ -25,10 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     lists.add_argument(
         "--takedown",
         metavar="LIST",
-        help="a manifest or plain list of sources, or of their outputs",
+        help="a manifest or plain list of sources, or of their public files; repeatable",
+        action="append",
     )
     lists.add_argument(
-        "--not-in", metavar="MANIFEST", help="remove the photos that this manifest does not list"
+        "--not-in",
+        metavar="MANIFEST",
+        help="remove the photos that none of these manifests lists; repeatable",
+        action="append",
     )
     arguments.add_options(parser, RunOptions, "the list", only=["uri_column", "manifest_encoding"])
     parser.add_argument(
@@ -43,28 +49,28 @@ def execute(args: argparse.Namespace) -> int:
     output = arguments.output_from(args)
     options = arguments.from_arguments(RunOptions, args)
     sources = Store(options.source_storage_options)
-    if args.not_in == "-":
+    if "-" in (args.not_in or ()):
         raise SettingsError("--not-in takes a file, since a pipe that broke looks like a whole one")
-    if args.takedown is not None:
-        listed = pruning.read_list(args.takedown, sources, options)
-        doomed = pruning.taken_down(output, sources, listed)
-    elif args.not_in is not None:
-        listed = pruning.read_list(args.not_in, sources, options)
-        doomed = pruning.unlisted(output, listed, all_gone=args.all_gone)
+    lists = args.takedown or args.not_in or ()
+    listed = [uri for name in lists for uri in prune.read_list(name, sources, options)]
+    if args.takedown:
+        plan = prune.taken_down(output, sources, listed)
+    elif args.not_in:
+        plan = prune.unlisted(output, listed, all_gone=options.all_gone)
     else:
-        doomed = pruning.orphans(output, sources, all_gone=args.all_gone)
+        plan = prune.orphans(output, sources, all_gone=options.all_gone)
     if args.yes:
-        pruning.remove(output, sources, doomed)
-    photos = [(r.source.source_uri, r.file and r.file.output_uri) for r in doomed.records]
-    photos += [(uri, None) for uri in doomed.unknown]
+        prune.carry_out(output, plan)
+    photos = [(r.source.source_uri, r.file and r.file.output_uri) for r in plan.records]
+    photos += [(uri, None) for uri in plan.unknown]
     result = {
         "deleted": args.yes,
         "count": sum(bool(uri) for _, uri in photos),
-        "unknown": doomed.unknown,
+        "unknown": plan.unknown,
         "photos": [{"source_uri": source, "output_uri": uri} for source, uri in photos],
     }
     terminal.show(result, _lines(result), args.json)
-    return exits.OK
+    return exits.SOME_FAILED if args.takedown and (plan.unknown or not listed) else exits.OK
 
 
 def _lines(result: dict[str, Any]) -> list[str]:

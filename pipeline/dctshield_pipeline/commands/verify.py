@@ -1,8 +1,9 @@
 """Check each stored file against its row, and find the files that should not be published.
 
-Those are files that no row vouches for, photos that are taken down, and second copies of a source.
+Those are files that have no row, photos that are taken down, second copies of a source, and old
+names of a photo that has since been edited.
 
-With --measure, also fetch each source and measure latent_ratio again, which loads the model.
+With --measure, also fetch each source and measure the protection again, which loads the model.
 It changes nothing. The exit status is 3 if anything is wrong.
 """
 
@@ -14,7 +15,7 @@ from typing import Any
 
 from dctshield import Settings
 from dctshield_pipeline import arguments, exits, terminal
-from dctshield_transforms.archive import RatioCheck, verify
+from dctshield_transforms.archive import RatioCheck, check_files
 from dctshield_transforms.storage import Store
 
 
@@ -26,9 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     output = arguments.output_from(args)
-    measure = RatioCheck(Store(args.source_storage_options), args.device or "auto")
+    sources = Store(args.source_storage_options)
+    measure = RatioCheck(sources, args.device or "auto")
     with contextlib.closing(measure):
-        found = verify(output, measure if args.measure else None)
+        found = check_files(output, sources, measure if args.measure else None)
     terminal.show(found, _lines(found), args.json)
     return exits.SOME_FAILED if found["problems"] else exits.OK
 

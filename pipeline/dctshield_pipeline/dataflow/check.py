@@ -7,11 +7,11 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics, MetricsFilter
-from apache_beam.pvalue import AsSingleton
+from apache_beam.pvalue import AsList, AsSingleton
 
 from dctshield_pipeline.dataflow.notice import announce
 from dctshield_transforms import ReadManifests, Run, WriteResults
-from dctshield_transforms.archive import Plan
+from dctshield_transforms.archive import Plan, Review, Sweep, begin
 
 _TO_DO = "photos_to_do"
 
@@ -19,17 +19,21 @@ _TO_DO = "photos_to_do"
 def build(pipeline: beam.Pipeline, run: Run) -> beam.PCollection:
     """Gives the number of photos that need work, having written nothing.
 
-    If there are none it gives nothing, and finishes the run itself, table and run file included.
+    Removing a file counts as work, since the check's account may not change the public files. If
+    there is no work it gives nothing, and finishes the run itself, table and run file included.
     """
     plan = pipeline | ReadManifests(run.manifests) | Plan(run)
-    count = plan["work"] | "CountWork" >> beam.combiners.Count.Globally()
-    sample_sources = AsSingleton(plan["sample_sources"])
-    quiet = plan["context"] | "Begin" >> beam.Map(
-        _begin_if_quiet, AsSingleton(count), sample_sources
+    amendments, counts = (plan["ends"], plan["context"]) | Review()
+    count = (
+        (plan["work"], amendments | "OnFiles" >> beam.Filter(lambda one: one.touches_files))
+        | "Work" >> beam.Flatten()
+        | "CountWork" >> beam.combiners.Count.Globally()
     )
-    rows = plan["settled"] | "IfQuiet" >> beam.Filter(lambda _, keep: keep, AsSingleton(quiet))
+    if_quiet = plan["context"] | "Begin" >> beam.FlatMap(_begin_if_quiet, AsSingleton(count))
+    quiet = AsList((amendments, counts, if_quiet) | Sweep())
+    rows = plan["settled"] | "IfQuiet" >> beam.Filter(lambda _, swept: any(swept), quiet)
     _ = rows | WriteResults(run, skip_empty=True) | "Announce" >> beam.Map(announce)
-    return count | "IfWork" >> beam.FlatMap(_if_work, AsSingleton(quiet))
+    return count | "IfWork" >> beam.FlatMap(_if_work, quiet)
 
 
 def photos_to_do(result: Any) -> int | None:
@@ -38,13 +42,12 @@ def photos_to_do(result: Any) -> int | None:
     return max((counter.result for counter in counters), default=None)
 
 
-def _begin_if_quiet(context: Any, count: int, sample_sources: list[str]) -> bool:
+def _begin_if_quiet(context: Any, count: int) -> Iterator[Any]:
     if not count:
-        context.begin(found_photos=bool(sample_sources))
-    return not count
+        yield begin(context)
 
 
-def _if_work(count: int, quiet: bool) -> Iterator[int]:
+def _if_work(count: int, quiet: list[bool]) -> Iterator[int]:
     """Waiting for `quiet` lets no count out, and so rents no GPU, if the guard stops the run."""
     Metrics.counter("dctshield", _TO_DO).inc(count)
     if not quiet:

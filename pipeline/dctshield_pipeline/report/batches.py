@@ -15,6 +15,7 @@ _COLUMNS = [
     *("manifest_uri", "name", "status", "reason", "error_kind", "error", "schema_version"),
     *("source_uri", "source_sha256", "output_path", "output_sha256", "width", "height"),
     *("preset", "vae", "edit_range", "latent_ratio", "latent_ratios", "psnr", "ssim", "visibility"),
+    *("sidecar_uri", "sidecar_sha256"),
 ]
 _BATCH_ROWS = 32_768
 
@@ -46,4 +47,4 @@ def _batches(data: bytes) -> Iterator[pa.RecordBatch]:
             if column not in batch.schema.names:  # An earlier release wrote this table.
                 field = SCHEMA.field(column)
                 batch = batch.append_column(field, pa.nulls(len(batch), field.type))
-        yield batch
+        yield batch.select(_COLUMNS)

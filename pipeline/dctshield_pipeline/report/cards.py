@@ -54,7 +54,8 @@ class CardMaker:
             # The output comes first: a photo that was taken down must not be shown either.
             stored = self._output.uri(self._output.path_of_row(row))
             after = _load("protected file", self._output.store, stored, row.output_sha256, row)
-            before = _load("source", self._sources, row.source_uri or "", row.source_sha256, row)
+            source = row.source_uri or "", row.source_sha256
+            before = _load("source", self._sources, *source, row, row.sidecar_uri)
             _add_comparisons(card, before, after)
             if self._options.vae_window:
                 self._add_round_trips(card, before, after)
@@ -91,12 +92,20 @@ class CardMaker:
         return found
 
 
-def _load(noun: str, store: Store, uri: str, sha256: str | None, row: ResultRow) -> Image.Image:
+def _load(
+    noun: str,
+    store: Store,
+    uri: str,
+    sha256: str | None,
+    row: ResultRow,
+    sidecar_uri: str | None = None,
+) -> Image.Image:
     """A file as the run saw it: upright, and at the size of the output."""
     size = (row.width or 0, row.height or 0)
     try:
         data = read_unchanged(store, uri, sha256)
-        photo = read_photo(data, Settings(max_side=max(size), metadata="none"))
+        sidecar = read_unchanged(store, sidecar_uri, row.sidecar_sha256) if sidecar_uri else None
+        photo = read_photo(data, Settings(max_side=max(size), metadata="none"), None, sidecar)
     except (StorageError, PhotoError) as error:
         raise _UnavailableError(f"No pictures: the {noun} cannot be used. {error}") from None
     if photo.size != size:

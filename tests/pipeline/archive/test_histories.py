@@ -1,223 +1,306 @@
-"""Seeded histories of ordinary actions, checked after each finished run against a plain model.
+"""Seeded histories of ordinary actions, compared after each finished run with `archive_model`.
 
-DCTSHIELD_HISTORIES=100 draws that many in place of the usual few.
+DCTSHIELD_HISTORIES=0-300 draws those seeds in place of the usual ones.
 """
 
-import collections
+import contextlib
 import itertools
-import json
 import os
 import random
+import shutil
+import threading
 
 import pytest
 
+from archive_model import STRICT, Model, Photo, Row, ratio_of
 from archives import command, files_in
-from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.withdrawal import sha256
-from dctshield_transforms.storage import StorageError, Store
-from quick_archives import caption_in, seed_in, seed_of
+from dctshield.photos.marker import read_marker
+from dctshield_transforms.archive import run_files
+from dctshield_transforms.storage import StorageError, Store, sha256
+from quick_archives import QuickArchive, caption_in, seed_in, seed_of
 
-NAMES = [f"{folder}{letter}.jpg" for folder in ("", "trip/") for letter in "abcd"]
-OPTIONS = {"--steps": ["2", "3"], "--max-ratio": ["0.9", "0.6"], "--metadata": ["safe", "none"]}
-NIGHTS = 7
+SEEDS = range(*map(int, os.environ.get("DCTSHIELD_HISTORIES", "0-16").split("-")))
+SOURCES = [f"{folder}{number}.jpg" for folder in ("", "trip/") for number in range(5)]
+#: Some public names are those of other photos' sources.
+NAMES = [f"{folder}{number}.jpg" for folder in ("", "x/", "y/") for number in range(4)]
+OPTIONS = {"--steps": ["2", "3"], "--max-ratio": ["0.9", STRICT], "--metadata": ["safe", "none"]}
+NIGHTS = 6
 
 
-def ratio_of(seed, steps):
-    """Under the stricter floor some pictures are weak, and others only with some steps."""
-    return 0.8 if seed % 5 in (0, steps) else 0.5
+class Storage:
+    """Breaks the storage calls of one command. To the stores, one whose calls all fail is dead."""
+
+    def __init__(self, monkeypatch):
+        self.command, self.lock = 0, threading.RLock()
+        call, children = Store._call, Store.children
+
+        def broken_call(store, location, action):
+            writes = action.__qualname__.startswith(("Store.write", "Store.delete"))
+            with self.guarded(store, writes):
+                return call(store, location, action)
+
+        def broken_children(store, *args):
+            with self.guarded(store, writes=False):
+                return iter(list(children(store, *args)))
+
+        monkeypatch.setattr(Store, "_call", broken_call)
+        monkeypatch.setattr(Store, "children", broken_children)
+
+    @contextlib.contextmanager
+    def breaking(self, trouble=None, writes=0, calls=0):
+        """After so many writes and then so many calls of any kind, `trouble` strikes."""
+        self.trouble, self.writes, self.calls = trouble, writes, calls
+        options = f'{{"command": {self.command}}}'
+        yield ["--source-storage-options", options, "--output-storage-options", options]
+        with self.lock:
+            self.command += 1  # Threads that outlive their command can do no more.
+
+    @contextlib.contextmanager
+    def guarded(self, store, writes):
+        with self.lock:
+            number, trouble = store._options.get("command"), None
+            if number == self.command and self.trouble:
+                self.calls -= self.writes <= 0
+                self.writes -= writes
+                if self.calls < 0:
+                    trouble, self.trouble = self.trouble, None
+                    self.command += trouble == "kill"
+            if number not in (None, self.command):
+                raise StorageError("disk_full", "killed")
+            if trouble == "fault":
+                raise StorageError("transient", "the store has failed once")
+            yield
+            if trouble == "lost answer":
+                raise StorageError("transient", "the store's answer was lost")
 
 
 class History:
-    def __init__(self, archive, dice):
-        self.archive, self.dice = archive, dice
+    """Does each action to the real archive, and tells the model."""
+
+    def __init__(self, archive, storage, dice):
+        self.archive, self.storage, self.dice = archive, storage, dice
         archive.ratio = lambda photo, settings: ratio_of(seed_of(photo.pixels), settings.steps)
-        #: The picture and the caption of each source.
-        self.sources = {}
-        self.ever_held = collections.defaultdict(set)
-        self.options = {option: values[0] for option, values in OPTIONS.items()}
-        #: The pictures that must stay down, and those that may.
-        self.taken_down, self.may_be_down = set(), set()
-        #: The picture of each public file after the last finished run, and why it may have gone.
-        self.public, self.excused = {}, set()
-        #: The pictures that a source was changed from, published or not.
-        self.edited = set()
-        self.reprotected_strictly = False
-        self.quiet = False
-        self.runs = itertools.count()
-        #: The number of the run that is to be killed, and how many more writes it gets.
-        self.lives = {}
+        self.model = Model({option: values[0] for option, values in OPTIONS.items()})
+        self.has_manifest, self.moves = dice.random() < 0.7, itertools.count()
+        self.actions = [self.add, self.edit, self.edit, self.caption, self.rename, self.rename]
+        self.actions += [self.copy, self.copy_a_public_file, self.delete, self.spoil, self.renumber]
+        self.actions += [self.move_the_root, self.take_down, self.prune, self.delete_caches]
+        self.actions += [self.change_an_option] * 2 + [self.troubled_run] * 5
+        if self.has_manifest:
+            self.actions += [self.permute_names, self.give_new_names, self.break_a_row] * 2
+            self.actions += [self.unlist]
 
     def act(self):
-        actions = [self.add, self.edit, self.caption, self.rename, self.copy, self.move_the_root]
-        actions += [self.delete, self.take_down, self.change_an_option, self.kill, self.prune]
-        action = self.dice.choice(actions if len(self.sources) > 1 else [self.add])
-        name, free = self.dice.choice([*self.sources] or [""]), sorted(set(NAMES) - {*self.sources})
-        if free or action not in (self.add, self.rename, self.copy):
-            new = self.dice.choice(free or [""])
-            print(action.__name__, name, new)
-            action(name, new)
-            self.quiet = False
+        photos = sorted(source for source, photo in self.model.sources.items() if photo)
+        action = self.dice.choice(self.actions if len(photos) > 2 else [self.add])
+        free = sorted(set(SOURCES) - set(self.model.sources))
+        if free or action not in (self.add, self.rename, self.copy, self.copy_a_public_file):
+            source, new = self.dice.choice(photos or [""]), self.dice.choice(free or [""])
+            print(action.__name__, source, new)
+            action(source, new)
+            self.model.quiet = False
+
+    def put(self, source, photo):
+        if source not in self.model.rows:
+            taken = {row.name for row in self.model.rows.values()}
+            name = self.dice.choice(sorted(set(NAMES) - taken)) if self.has_manifest else source
+            self.model.rows[source] = Row(name)
+        self.model.put(source, photo)
+
+    def drop(self, source):
+        self.model.rows.pop(source, None)
+        return self.model.sources.pop(source)
 
     def add(self, _, new):
         self.archive.add(new)
-        self.put(new, (self.archive._seed, None))
+        self.put(new, Photo(self.archive._seed))
 
-    def edit(self, name, _):
-        self.edited.add(self.sources[name][0])
-        self.add(name, name)
+    def edit(self, source, _):
+        self.add(source, source)
 
-    def caption(self, name, _):
-        self.archive.caption(name, text := "*" * self.dice.randint(1, 5))
-        self.put(name, (self.sources[name][0], text))
+    def caption(self, source, _):
+        if not (photo := self.model.sources[source]).made_from:
+            self.archive.caption(source, text := "*" * self.dice.randint(1, 5))
+            self.put(source, photo._replace(caption=text))
 
-    def rename(self, name, new):
-        self.archive.rename(name, new)
-        self.put(new, self.sources.pop(name))
+    def rename(self, source, new):
+        self.archive.rename(source, new)
+        self.put(new, self.drop(source))
 
-    def copy(self, name, new):
-        self.archive.copy(name, new)
-        self.put(new, self.sources[name])
+    def renumber(self, *_):
+        sources = sorted(self.model.sources)
+        contents = [
+            ((self.archive.photos / s).read_bytes(), self.model.sources[s]) for s in sources
+        ]
+        for source, (data, photo) in zip(sources, contents[1:] + contents[:1], strict=True):
+            (self.archive.photos / source).write_bytes(data)
+            self.put(source, photo)
 
-    def put(self, name, photo):
-        self.sources[name] = photo
-        self.ever_held[name].add(photo[0])
-        if self.public.get(name, photo[0]) != photo[0]:
-            self.excused.add(name)
+    def copy(self, source, new):
+        self.archive.copy(source, new)
+        self.put(new, self.model.sources[source])
+
+    def copy_a_public_file(self, source, new):
+        public = self.archive.published()
+        for name, file in self.model.public.items():
+            if file.source == source and not file.photo.made_from and self.model.quiet:
+                (self.archive.photos / new).parent.mkdir(exist_ok=True)
+                (self.archive.photos / new).write_bytes(public[name])
+                self.put(new, Photo(file.photo.seed, caption_in(public[name]), made_from=source))
+                self.model.descent.add((source, file.photo.seed))
+
+    def delete(self, source, _):
+        (self.archive.photos / source).unlink()
+        self.drop(source)
+
+    def spoil(self, source, _):
+        (self.archive.photos / source).write_bytes(b"<html>Sign in</html>")
+        self.put(source, None)
 
     def move_the_root(self, *_):
         photos = self.archive.photos
-        self.archive.photos = photos.rename(photos.with_name(f"photos{next(self.runs)}"))
+        self.archive.photos = photos.rename(photos.with_name(f"photos{next(self.moves)}"))
+        self.troubled_run()  # Only a run tells the output where the archive is now.
+        self.night()
 
-    def delete(self, name, _):
-        (self.archive.photos / name).unlink()
-        del self.sources[name]
+    def take_down(self, source, _):
+        self.model.take_down(source)
+        listed = self.archive.output.parent / "takedown.txt"
+        listed.write_text(f"{self.archive.photos / source}\n")
+        self.until_it_works("prune", self.archive.output, "--takedown", listed, "--yes")
+        assert not self.model.barred_seeds & {seed_in(d) for d in self.files_of_known_photos()}
 
-    def take_down(self, name, _):
-        assert self.archive.take_down(name).status == 0
-        self.taken_down.add(self.sources[name][0])
-        self.may_be_down |= self.ever_held[name]
-
-    def change_an_option(self, *_):
-        option = self.dice.choice([*OPTIONS])
-        [self.options[option]] = set(OPTIONS[option]) - {self.options[option]}
-
-    def kill(self, *_):
-        self.run(writes=self.dice.randint(1, 9))
+    def files_of_known_photos(self):
+        public = self.archive.published().items()
+        return [data for name, data in public if self.model.is_surely_original(name)]
 
     def prune(self, *_):
-        command("prune", self.archive.output, "--yes")
-        self.excused |= set(self.public) - set(self.sources)
+        self.model.prune()
+        self.until_it_works("prune", self.archive.output, "--yes", "--all-gone")
 
-    def run(self, writes=None):
+    def until_it_works(self, *words):
+        """Kill the command once, at any call, and then let it finish."""
+        for trouble in ("kill", None):
+            with self.storage.breaking(trouble, *self.moment()) as sides:
+                status = command(*words, *sides).status
+        assert status in (0, 3)
+
+    def delete_caches(self, *_):
+        for folder in self.dice.sample(["pictures", "weak", "results", "runs"], 2):
+            shutil.rmtree(self.archive.output / folder, ignore_errors=True)
+        self.model.may_pay_twice = True
+
+    def change_an_option(self, *_):
+        option, options = self.dice.choice([*OPTIONS]), self.model.options
+        [options[option]] = set(OPTIONS[option]) - {options[option]}
+
+    def permute_names(self, *_):
+        rows = self.model.rows
+        names = self.dice.sample([row.name for row in rows.values()], len(rows))
+        rows.update((s, rows[s]._replace(name=name)) for s, name in zip(rows, names, strict=True))
+
+    def give_new_names(self, *_):
+        rows = self.model.rows
+        names = self.dice.sample(NAMES, len(rows))
+        rows.update((s, rows[s]._replace(name=name)) for s, name in zip(rows, names, strict=True))
+
+    def break_a_row(self, source, _):
+        if row := self.model.rows.get(source):
+            faults = [{"mask_uri": "absent.png"}, {"output_name": "../a.jpg"}, {"preset": "odd"}]
+            fault = None if row.fault else self.dice.choice(faults)
+            self.model.rows[source] = row._replace(fault=fault)
+
+    def unlist(self, source, _):
+        if len(self.model.rows) > 2:
+            self.model.rows.pop(source, None)
+
+    def moment(self):
+        writes = self.dice.choice([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22])
+        return writes, self.dice.randint(0, 9 if writes else 60)
+
+    def troubled_run(self, *_):
+        trouble = self.dice.choice(["kill", "kill", "fault", "fault", "lost answer", "limit"])
+        if trouble == "limit":
+            printed = self.run(["--limit", self.dice.randint(0, 2)])
+        else:
+            printed = self.run([], trouble, *self.moment())
+        self.model.may_pay_twice = True
+        if printed.status in (0, 3):
+            self.model.check_troubled(self.public())
+
+    def run(self, more, *trouble):
         """Run, and answer each refusal as a user might."""
-        words = [word for option in self.options.items() for word in option]
+        model, archive, source = self.model, self.archive, None
+        if self.has_manifest:
+            rows = [
+                {"uri": s, "output_name": r.name} | (r.fault or {}) for s, r in model.rows.items()
+            ]
+            source = archive.manifest(*rows)
+        words = [*(word for option in model.options.items() for word in option), *more]
+        archive.take()
         while True:
-            number, before = next(self.runs), self.archive.published(self.archive.output)
-            self.lives[number] = writes
-            self.archive.take()
-            printed = self.archive.protect(
-                *words, "--output-storage-options", f'{{"run": {number}}}'
-            )
-            print(self.options, words[6:], writes, printed.status, self.sources)
-            if printed.status != 2:
+            before = archive.published()
+            with self.storage.breaking(*trouble) as sides:
+                printed = archive.protect(*words, *sides, source=source)
+            print("  run", words, trouble, printed.status, printed.err.splitlines()[-1:])
+            if printed.status == 2 and "nothing was done" in printed.err:
+                assert archive.published() == before
+                moved = "seems to have moved" in printed.err
+                choice = self.dice.choice(["--reprotect", "--keep-published"])
+                words += ["--source-root", archive.photos] if moved else [choice]
+                continue
+            model.ran(words, finished=printed.status in (0, 3))
+            if "add --all-gone" not in printed.err:
                 return printed
-            assert self.archive.published(self.archive.output) == before
-            if "seems to have moved" in printed.err:
-                words += ["--source-root", self.archive.photos]
-            else:
-                words.append(self.dice.choice(["--reprotect", "--keep-published"]))
-                self.reprotected_strictly |= {"--reprotect", "0.6"} <= set(words)
+            assert sum(photo is None for photo in model.sources.values()) > 1
+            words.append("--all-gone")
 
-    def reusable(self):
-        """The pictures that have a file which the next run will not replace, with their steps."""
-        output = self.archive.output
-        for record in Ledger(Output.open(str(output))).records():
-            if record.file and (path := output / record.path).exists():
-                data = path.read_bytes()
-                seed, whole = seed_in(data), sha256(data) == record.file.output_sha256
-                if whole and self.sources.get(record.name, [seed])[0] == seed:
-                    yield seed, json.loads(record.making.settings)["steps"]
+    def public(self):
+        return {
+            name: (seed_in(data), caption_in(data), read_marker(data)["image"])
+            for name, data in self.archive.published().items()
+        }
 
     def night(self):
-        reusable = set(self.reusable())
-        printed = self.run()
+        printed = self.run(["--source-root", self.archive.photos, "--retry-failed"])
         assert printed.status in (0, 3), printed.err
-        solves = [(seed, settings.steps) for seed, settings in self.archive.solves]
-        assert len(solves) == len(set(solves))
-        assert not reusable & set(solves)
-        assert not (self.quiet and solves)
-        files = self.archive.published()
-        public = {name: seed_in(data) for name, data in files.items()}
-        self.check_what_is_public(public, files)
-        self.check_what_has_gone(public)
-        self.check_the_table()
-        self.public, self.excused, self.quiet = public, set(), True
-
-    def check_what_is_public(self, public, files):
-        assert not self.taken_down & set(public.values())
-        for name, (seed, caption) in self.sources.items():
-            if name in public:
-                caption = caption if self.options["--metadata"] == "safe" else None
-                assert (public[name], caption_in(files[name])) == (seed, caption)
-            elif not self.may_be_barred(name):
-                assert self.options["--max-ratio"] == "0.6"
-                assert max(ratio_of(seed, steps) for steps in (2, 3)) > 0.6
-        edited = {
-            seed
-            for name, seed in self.public.items()
-            if self.sources.get(name, [seed])[0] != seed and not self.may_be_barred(name)
-        }
-        assert (
-            not {n for n in set(public) - set(self.sources) if public[n] in edited} - self.excused
+        print(
+            "   ", self.model.rows, self.model.sources, {n: f[:2] for n, f in self.public().items()}
         )
+        self.model.check_solves([(seed, settings.steps) for seed, settings in self.archive.solves])
+        self.model.check(self.public())
+        self.check_the_stored_state()
 
-    def check_what_has_gone(self, public):
-        edited = {self.public[name] for name in self.excused} | self.edited
-        for name in set(self.public) - set(public) - self.excused:
-            seed = self.public[name]
-            weak = (
-                self.reprotected_strictly and max(ratio_of(seed, steps) for steps in (2, 3)) > 0.6
-            )
-            superseded = name not in self.sources and seed in edited
-            assert weak or superseded or self.may_be_barred(name)
-
-    def check_the_table(self):
-        rows = [row for row in self.archive.current() if row["status"] == "protected"]
-        published = self.archive.published()
-        assert {row["output_path"]: row["output_sha256"] for row in rows} == {
-            f"images/{name}": sha256(data) for name, data in published.items()
-        }
-        assert len(rows) == len({row["source_uri"] for row in rows}) == len(published)
-        assert files_in(self.archive.output / "state") == []
-
-    def may_be_barred(self, name):
-        return bool(self.ever_held[name] & self.may_be_down)
+    def check_the_stored_state(self):
+        archive, published = self.archive, self.archive.published()
+        rows = [row for row in archive.current() if row["status"] == "protected"]
+        assert sorted((row["output_path"], row["output_sha256"]) for row in rows) == [
+            (f"images/{name}", sha256(data)) for name, data in published.items()
+        ]
+        for folder in ("images", "weak"):
+            for data in archive.published(archive.output / folder).values():
+                assert read_marker(data)["weak"] == (folder == "weak")
+        assert set(archive.problems()) <= {"duplicate"}
+        for folder in ("state", "pictures/set-aside"):
+            assert files_in(archive.output / folder) == []
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DCTSHIELD_HISTORIES", "4"))))
-def test_no_history_loses_leaks_or_pays_twice(quick, monkeypatch, seed):
-    history = History(quick, random.Random(seed))
-
-    def mortal(real):
-        """To the output, a run whose every write fails from some moment on has been killed."""
-
-        def call(store, *args, **options):
-            number = store._options.get("run")
-            if history.lives.get(number) is not None:
-                history.lives[number] -= 1
-                if history.lives[number] < 0:
-                    raise StorageError("disk_full", "killed")
-            return real(store, *args, **options)
-
-        return call
-
-    for method in ("write", "delete"):
-        monkeypatch.setattr(Store, method, mortal(getattr(Store, method)))
-    for name in NAMES[:3]:
-        history.add(None, name)
-    for _ in range(NIGHTS):
-        history.night()
-        for _ in range(history.dice.choice([0, 2, 3, 4, 5])):
-            history.act()
+def live(archive, monkeypatch, seed, nights):
+    monkeypatch.setattr(run_files, "_has_process", lambda marker: False)  # Killed runs are dead.
+    history = History(archive, Storage(monkeypatch), random.Random(seed))
+    for source in SOURCES[:4]:
+        history.add(None, source)
     history.night()
+    for _ in range(nights):
+        for _ in range(history.dice.choice([0, 2, 3, 4, 5, 6])):
+            history.act()
+        history.night()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_history_loses_leaks_or_pays_twice(quick, monkeypatch, seed):
+    live(quick, monkeypatch, seed, NIGHTS)
+
+
+def test_a_history_on_a_real_runner(tmp_path, monkeypatch):
+    live(QuickArchive(tmp_path), monkeypatch, SEEDS[0], nights=2)

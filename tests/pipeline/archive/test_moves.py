@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from archives import command, picture, query_in_docs
-from dctshield_transforms.archive import names
+from dctshield_transforms.archive.model import names
 from quick_archives import seed_in
 
 
@@ -67,7 +67,8 @@ def test_a_source_outside_the_root_shows_only_its_file_name(done, tmp_path):
 def test_second_copies_from_schema_1_are_found_and_reached(done, tmp_path, monkeypatch):
     done.photos = done.photos.rename(tmp_path / "new")
     with monkeypatch.context() as patch:
-        patch.setattr(names, "source_key", lambda uri, *roots: f"_outside/file{uri}")
+        patch.setattr(names, "mirrored_name", lambda uri, *roots: f"_outside/file{uri}")
+        patch.setattr(names, "place_of", lambda uri, roots: uri)
         done.protect("--source-root", tmp_path / "photos")
     assert len(done.images()) == 4
     done.protect("--source-root", done.photos)
@@ -124,20 +125,36 @@ def test_output_names(done):
     assert (done.outcomes()["d.jpg"], done.take()) == ("bad_output_name", (1, 1))
 
     done.protect(source=catalogue(done, A2="a.jpg", A1="a.jpg", C2="c.jpg", C="d.jpg"))
-    assert seeds(done) == {"A1.jpg": 1, "C2.jpg": 3, "sub/b.jpg": 2}
-    assert (done.outcomes()["d.jpg"], done.take()) == ("name_taken", (0, 0))
+    assert seeds(done) == {"A1.jpg": 1, "C.jpg": 4, "C2.jpg": 3, "sub/b.jpg": 2}
     assert sorted(row["name"] for row in done.current()) == done.images()
 
-    with contextlib.chdir(done.output.parent):
-        assert sorted(duckdb.sql(query_in_docs("asset_id")).fetchall()) == [
+    with contextlib.chdir(done.output.parent), duckdb.connect() as database:
+        assert sorted(database.sql(query_in_docs("asset_id")).fetchall()) == [
             (key, f"https://example.com/{name}.jpg")
-            for key, name in [("A1", "A1"), ("A2", "A1"), ("C2", "C2")]
+            for key, name in [("A1", "A1"), ("A2", "A1"), ("C", "C"), ("C2", "C2")]
         ]
 
-    (done.photos / "d.jpg").unlink()
     done.add("a.jpg")
     done.protect()
-    assert (seeds(done), done.problems()) == ({"A1.jpg": 5, "C2.jpg": 3, "sub/b.jpg": 2}, {})
+    assert (seeds(done)["A1.jpg"], len(done.images()), done.problems()) == (5, 4, {})
+
+
+def test_a_name_passes_on_only_once_its_photos_source_is_gone(done):
+    done.add("c.jpg")
+    manifest = catalogue(done, a="c.jpg")
+    done.protect(source=manifest)
+    assert (done.outcomes(), seeds(done)["a.jpg"]) == ({"c.jpg": "name_taken"}, 1)
+    (done.photos / "a.jpg").unlink()
+    assert done.totals(source=manifest)["orphaned"] == 0
+    assert (seeds(done)["a.jpg"], done.problems()) == (3, {})
+
+
+def test_a_named_photo_at_a_new_location_is_still_guarded(done):
+    done.rename("a.jpg", "elsewhere/z.jpg")
+    manifest = catalogue(done, a="elsewhere/z.jpg")
+    assert "would replace 1 published file" in done.protect("--steps", "3", source=manifest).err
+    assert (done.protect(source=manifest).status, done.take()) == (0, (0, 0))
+    assert len(done.current()) == 2
 
 
 def test_prune_withdraws_what_a_whole_manifest_no_longer_lists(done):

@@ -1,6 +1,8 @@
 """No option loses a published file unasked, and none pays for pixels that cannot change."""
 
 import dataclasses
+import functools
+import time
 
 import pytest
 from PIL import Image
@@ -8,18 +10,18 @@ from PIL import Image
 from archives import command, files_in
 from dctshield import PhotoError, SettingsError
 from dctshield.presets import PRESETS
-from dctshield_pipeline import job
+from dctshield_pipeline import arguments, job
 from dctshield_pipeline.dataflow import check
 from dctshield_pipeline.local import launch
 from dctshield_transforms import Run
-from dctshield_transforms.archive import changes
-from dctshield_transforms.archive.planning import context, decisions
+from dctshield_transforms.archive.model import changes, failures
+from dctshield_transforms.archive.plan import context
 from quick_archives import caption_in
 
 
 @pytest.fixture
 def done(quick):
-    """a.jpg and b.jpg, published at a latent_ratio of 0.5 under a floor of 0.99."""
+    """a.jpg and b.jpg, published at a latent_ratio of 0.5 under a limit of 0.99."""
     quick.add("a.jpg", "b.jpg")
     quick.caption("a.jpg", "first")
     assert quick.protect("--max-ratio", "0.99").status == 0
@@ -106,7 +108,7 @@ def test_a_limit_on_size_unpublishes_nothing(done):
     assert (done.protect().status, done.take()) == (0, (0, 0))
 
 
-def test_a_changed_floor_judges_the_stored_figures(done):
+def test_a_changed_limit_judges_the_stored_figures(done):
     before = done.published()
     strict = ("--max-ratio", "0.4", "--reprotect")
     assert "up to 0 replaced, 2 removed" in done.plan(*strict).out
@@ -135,7 +137,7 @@ def test_new_metadata_and_another_spelling_need_no_model(done):
 
 def test_an_upgrade_redoes_and_judges_nothing_until_asked(quick, monkeypatch, request):
     def forget_presets():
-        for cached in (context._making, changes.between, changes.solve_hash):
+        for cached in (context._recorded, changes.between, changes.solve_hash, changes.with_policy):
             cached.cache_clear()
 
     quick.arguments = lambda *options, source: [
@@ -148,12 +150,12 @@ def test_an_upgrade_redoes_and_judges_nothing_until_asked(quick, monkeypatch, re
     forget_presets()
     request.addfinalizer(forget_presets)
     quick.caption("a.jpg", "second")
-    printed = quick.protect("--metadata", "all")
+    printed = quick.protect("--metadata", "credit")
     assert (printed.status, quick.take()) == (0, (0, 0))
     assert "2 were made by an earlier release" in printed.out
 
     quick.ratio = lambda photo, settings: 0.3
-    quick.protect("--metadata", "all", "--reprotect", "--limit", "1")
+    quick.protect("--metadata", "credit", "--reprotect", "--limit", "1")
     assert quick.outcomes() == {"a.jpg": "protected", "b.jpg": "deferred"}
     assert quick.take() == (1, 1)
 
@@ -167,15 +169,16 @@ def test_a_photo_that_keeps_failing_backs_off_and_its_stale_picture_goes(done, m
 
     done.add("a.jpg")
     done.ratio = lambda photo, settings: starve(photo, settings) if photo.mask is None else 0.5
-    for _ in range(decisions.PROMPT_ATTEMPTS):
-        assert done.images() == ["a.jpg", "b.jpg"]
+    for _ in range(failures.PROMPT_ATTEMPTS):
+        assert to_do() == 1
         printed = done.protect()
+        assert done.images() == ["b.jpg"]
     assert "1 keep failing" in printed.out
-    assert done.images() == ["b.jpg"]
     assert (to_do(), to_do("--retry-failed")) == (0, 1)
-    monkeypatch.setattr(decisions, "now", lambda: "2999-01-01T00:00:00+00:00")
+    later = functools.partial(Run, started=time.time() + 2 * 86_400)
+    monkeypatch.setattr(arguments, "Run", later)
     assert to_do() == 1
-    pauses = [decisions.retry_after(attempts)[5:10] for attempts in (3, 4, 5, 99)]
+    pauses = [failures.retry_after(n, "2999-01-01T00:00:00+00:00")[5:10] for n in (3, 4, 5, 99)]
     assert pauses == ["01-02", "01-04", "01-08", "02-01"]
 
 

@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from archives import command
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.takedowns import Takedown, Takedowns
-from dctshield_transforms.archive.withdrawal import sha256
+from dctshield_transforms.archive.model.rules import Takedown
+from dctshield_transforms.archive.state.output import Output
+from dctshield_transforms.archive.state.takedowns import Takedowns
+from dctshield_transforms.storage import sha256
 from quick_archives import seed_in
 
 
@@ -53,7 +54,7 @@ def test_a_takedown_during_a_solve_stops_the_photo(done):
 
 
 def test_verify_reports_a_file_that_outlived_its_takedown_and_any_run_removes_it(done):
-    takedowns(done).add([Takedown("a.jpg", f"{done.photos}/a.jpg")])
+    takedowns(done).add([Takedown(f"{done.photos}/a.jpg")])
     assert done.problems() == {"taken_down": 1}
     assert done.plan("--json").json["removed"] == 1
     assert done.totals(source=done.manifest("other.jpg"))["removed"] == 1
@@ -64,7 +65,7 @@ def test_verify_reports_a_file_that_outlived_its_takedown_and_any_run_removes_it
 def test_a_takedown_that_was_stored_without_its_picture_learns_it(done, renamed_first):
     done.add("old.jpg")
     digest = sha256((done.photos / "old.jpg").read_bytes())
-    takedowns(done).add([Takedown("old.jpg", f"{done.photos}/old.jpg", digest)])
+    takedowns(done).add([Takedown(f"{done.photos}/old.jpg", source_sha256=digest)])
     name = "renamed.jpg" if renamed_first else "old.jpg"
     done.rename("old.jpg", name)
     done.protect()
@@ -87,7 +88,7 @@ def test_takedowns_and_redactions_reach_an_old_images_folder(done, tmp_path):
     assert [seed_in(data) for data in public.values()] == [4, 5, 6]
     assert done.published(tmp_path / "first") == public
     assert done.published() == {"other.jpg": public["other.jpg"]}
-    for row in done.current() + done.rows()[1:]:
+    for row in [row for row in done.current() + done.rows() if row["status"] != "skipped"]:
         assert row["output_uri"] == f"{tmp_path}/public/{row['output_path']}"
 
     (done.output / "images/other.jpg").write_bytes(public["edited.jpg"] + b"stale")

@@ -17,8 +17,7 @@ from dctshield_pipeline.dataflow import check, submit
 from dctshield_pipeline.dataflow.jobs import Jobs
 from dctshield_pipeline.dataflow.machines import DataflowOptions
 from dctshield_pipeline.local import launch
-from dctshield_transforms import Run
-from dctshield_transforms.archive.faults import RunError
+from dctshield_transforms import Run, RunError
 
 PLACES = ["gs://archive/photos", "--output", "gs://protected"]
 CLOUD = {
@@ -61,7 +60,7 @@ def test_the_gpu_job_has_its_accelerator_experiments_image_and_caps(jobs):
 
 def test_a_reshuffle_feeds_the_gpu_step(jobs):
     shuffle = deployment.step(jobs.gpu, "Immunize/SpreadWork")
-    protect_step = deployment.step(jobs.gpu, "Immunize/Protect")
+    protect_step = deployment.step(jobs.gpu, "Immunize/Protect/ParDo(_Work)")
     sides = protos.ParDoPayload.FromString(protect_step.spec.payload).side_inputs
     main = [source for tag, source in protect_step.inputs.items() if tag not in sides]
     assert shuffle.spec.urn == "beam:transform:reshuffle:v1"

@@ -132,7 +132,7 @@ from dctshield import Settings
 from dctshield.evaluation.request import EvaluationOptions
 from dctshield.evaluation.protocol import Protocol
 from dctshield_pipeline.evaluate import graph
-from dctshield_transforms.archive.run import Run
+from dctshield_transforms.archive.model.run import Run
 pipeline = apache_beam.Pipeline("FnApiRunner")
 protocol = Protocol(EvaluationOptions(protocol="paper"), Settings())
 graph.build(pipeline, Run(input="in", output="out"), protocol)

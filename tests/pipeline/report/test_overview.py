@@ -12,8 +12,8 @@ from dctshield_pipeline.report.histogram import Histogram
 from dctshield_pipeline.report.overview import Overview
 from dctshield_pipeline.report.page import render, write_report
 from dctshield_pipeline.report.scope import ReportOptions
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import ResultRow, to_parquet
+from dctshield_transforms.archive.model.rows import ResultRow, to_parquet
+from dctshield_transforms.archive.state.output import Output
 from dctshield_transforms.storage import Store
 
 

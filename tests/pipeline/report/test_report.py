@@ -12,8 +12,8 @@ from PIL import Image
 import samples
 from dctshield.models import round_trip
 from dctshield_pipeline import cli
-from dctshield_transforms.archive.ledger import Ledger
-from dctshield_transforms.archive.output import Output
+from dctshield_transforms.archive.state.ledger import Ledger
+from dctshield_transforms.archive.state.output import Output
 
 HOSTILE = "<img src=x onerror=alert(1)>.jpg"
 MISSING = "<script>alert(2)<\\script>{{7*7}}.jpg"
@@ -148,7 +148,7 @@ def test_a_run_that_never_finished_is_reported_from_its_records(archive, tmp_pat
     finished, broken = Output.open(f"{archive}/out"), Output.open(f"{tmp_path}/out")
     shutil.copytree(archive / "out", tmp_path / "out", ignore=lambda *_: ["runs", "current"])
     for record in Ledger(finished).records():
-        Ledger(broken).add(record, "work")
+        Ledger(broken).add(record)
     assert report(tmp_path, tmp_path / "r.html", "--vae-window=0").count('class="whole"') == 3
 
 

@@ -19,8 +19,8 @@ from dctshield_transforms import (
     WriteResults,
 )
 from dctshield_transforms.archive import results
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.rows import SCHEMA
+from dctshield_transforms.archive.model.rows import SCHEMA
+from dctshield_transforms.storage import Store
 
 
 def pipeline(*flags):
@@ -68,8 +68,13 @@ def test_retried_bundles_give_each_row_once_and_solve_nothing_twice(
     options = RunOptions(source_root=archive.photos, limit=6)
     run = Run(output=archive.output, settings=archive.settings(), options=options)
     monkeypatch.setattr(results, "ROWS_A_FILE", 15)
-    written, write = [], Output.write
-    monkeypatch.setattr(Output, "write", lambda o, p, *a: written.append(p) or write(o, p, *a))
+    written, real = [], Store.write
+
+    def write(store, uri, *args, **options):
+        written.append(uri.removeprefix(f"{archive.output}/"))
+        return real(store, uri, *args, **options)
+
+    monkeypatch.setattr(Store, "write", write)
 
     graph = pipeline("--direct_runner_bundle_repeat=1")
     immunized = graph | beam.Create(photos) | Immunize(run)

@@ -8,31 +8,39 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dctshield_transforms.archive import ledger, rows
-from dctshield_transforms.archive.faults import RunError
-from dctshield_transforms.archive.output import Output
-from dctshield_transforms.archive.records import Failure, File, Record
-from dctshield_transforms.archive.rows import ResultRow
+from dctshield_transforms import Run, RunError
+from dctshield_transforms.archive.model import rows
+from dctshield_transforms.archive.model.records import Failure, File, Record, Source
+from dctshield_transforms.archive.model.rows import ResultRow
+from dctshield_transforms.archive.state import ledger, run_files
+from dctshield_transforms.archive.state.output import Output
+from dctshield_transforms.storage import sha256
 
 FIRST, SECOND, THIRD = [n for n in map(str, range(400)) if ledger.shard_of(n) == "00"][:3]
 
 
-def done(name, at):
-    return Record(name, file=File("protected", f"images/{name}"), recorded_at=at)
+def done(name, at, source=None, data=b""):
+    file = File("protected", f"images/{name}.jpg", output_sha256=sha256(data))
+    return Record(name, source=Source(f"/in/{source or name}"), files=(file,), recorded_at=at)
 
 
 @pytest.fixture
-def book(tmp_path):
-    return ledger.Ledger(Output.open(str(tmp_path)))
+def output(tmp_path):
+    return Output.open(str(tmp_path))
+
+
+@pytest.fixture
+def book(output):
+    return ledger.Ledger(output)
 
 
 def test_overlapping_folds_lose_nothing_and_leave_one_table(book, tmp_path):
-    book.add(done(FIRST, "1"), "work")
-    book.add(done(SECOND, "1"), "work")
+    book.add(done(FIRST, "1"))
+    book.add(done(SECOND, "1"))
 
     def overtake(_):
-        book.add(done(SECOND, "2"), "more work")
-        book.add(done(THIRD, "2"), "work")
+        book.add(done(SECOND, "2"))
+        book.add(done(THIRD, "2"))
         book.fold("00")
 
     book.fold("00", overtake)
@@ -42,33 +50,43 @@ def test_overlapping_folds_lose_nothing_and_leave_one_table(book, tmp_path):
     assert book.unfolded_shards() == []
 
 
-def test_a_transient_failure_does_not_unpublish_and_an_old_row_does_not_displace():
-    known = {FIRST: done(FIRST, "2"), SECOND: done(SECOND, "2")}
-    stale = done(SECOND, "1").as_row()._replace(reason="refreshed", extra={"id": "old"})
-    failure = Failure("failed", "storage", "timed out")
-    ledger.note(known, [ResultRow(name=FIRST, **failure._asdict()), stale])
-    assert known == {FIRST: done(FIRST, "2")._replace(failure=failure), SECOND: done(SECOND, "2")}
+def test_a_names_files_belong_to_the_last_photo_and_the_other_keeps_its_record(book):
+    book.add(done(FIRST, "1", "a"))
+    book.add(done(FIRST, "2", "b"))
+    book.add(done(FIRST, "3", "c")._replace(files=(), failure=Failure("failed", "empty", "")))
+    found = {r.source.source_uri: r.failure and r.failure.error_kind for r in book.records()}
+    assert found == {"/in/a": "name_taken", "/in/b": None, "/in/c": "empty"}
 
 
-def test_a_forgotten_name_leaves_the_table(book):
-    book.add(record := done(FIRST, rows.now()), "work")
-    book.add(done(SECOND, rows.now()), "work")
-    book.fold("00")
-    book.forget(record)
-    assert list(book.read("00")) == [SECOND]
-    book.fold("00")
-    assert [row.name for row in book.rows()] == [SECOND]
+def test_a_rename_that_schema_2_left_unfolded_forgets_the_old_name(book):
+    book.add(done(FIRST, "1"))
+    book.add(Record(FIRST, recorded_at="2"))
+    assert book.read("00") == {}
+
+
+def test_a_pending_record_counts_once_its_file_is_there(book, output):
+    run = Run(input=".", output=output.url)
+    run_files.mark_running(output, run)
+    book.add(done(FIRST, "1", data=b"old"))
+    book.add(done(FIRST, "2", data=b"new"), pending=run.id)
+    book.add(done(SECOND, "2", data=b"never written"), pending=run.id)
+    for data, counting in ((b"old", "1"), (b"new", "2")):
+        output.write(f"images/{FIRST}.jpg", data)
+        book.fold("00")
+        assert [record.recorded_at for record in book.records()] == [counting]
+    assert book.unfolded_shards() == ["00"]
+    book.fold("00", ended=run.id)
+    assert book.unfolded_shards() == []
 
 
 def test_a_record_holds_every_column_of_its_row():
     values = {str: "x", int: 7, float: 0.5, bool: True}
-    hints = typing.get_type_hints(ResultRow)
     filled = {
         column: values.get(hint) or values[typing.get_args(hint)[0]]
-        for column, hint in hints.items()
-        if column not in ("extra", "outdated", "schema_version")
+        for column, hint in typing.get_type_hints(ResultRow).items()
+        if column not in ("outdated", "schema_version")
     }
-    row = ResultRow(**filled, extra={"id": "1"})
+    row = ResultRow(**filled)
     assert Record.from_row(row).as_row() == row
 
 
@@ -91,6 +109,7 @@ def test_columns_may_come_and_go_but_a_later_version_is_refused():
 COLUMNS = {
     "name": st.none() | st.text(),
     "extra": st.dictionaries(st.text(), st.text(), max_size=3),
+    "aliases": st.lists(st.text(), max_size=2).map(tuple),
     "latent_ratios": st.dictionaries(st.text(), st.floats(0, 2), max_size=2),
 }
 

@@ -7,17 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.names import (
+from dctshield_transforms.archive.model.names import (
     fault_of,
     format_of,
-    key_of,
-    output_name,
+    mirrored_name,
+    name_of,
     path_of,
-    source_key,
 )
 
-FORMATS = ("jpeg", "png")
+FORMATS = ("jpeg", "png", "webp", "avif")
 PIECES = ["a", ".jpg", ".JPG", ".jpeg", ".png", ".x", ".", "/", "_outside", "\\", "é" * 130, "\n"]
+PIECES += [".webp", "?k=a"]
 names = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
 places = st.sampled_from(["gs://b/root/", "gs://b/", "gs://c/", "s3://b/", "/", "https://b/"])
 sources = st.builds(lambda place, name: locations.canonical(place + name), places, names)
@@ -38,11 +38,11 @@ sources = st.builds(lambda place, name: locations.canonical(place + name), place
     ],
 )
 def test_names_that_archives_depend_on(source, jpeg, png):
-    assert [output_name(source, "/in", kind) for kind in FORMATS] == [jpeg, png]
+    assert [path_of(mirrored_name(source, "/in"), kind) for kind in ("jpeg", "png")] == [jpeg, png]
 
 
 def assert_apart(uris, root):
-    keys = {source_key(uri, root) for uri in uris}
+    keys = {mirrored_name(uri, root) for uri in uris}
     assert len(keys) == len(set(uris))
     assert_keys_apart(keys)
 
@@ -52,7 +52,7 @@ def assert_keys_apart(keys):
     for key, kind in itertools.product(keys, FORMATS):
         path = path_of(key, kind)
         assert owners.setdefault(path, key) == key
-        assert (key_of(path), format_of(path)) == (key, kind)
+        assert (name_of(path), format_of(path)) == (key, kind)
         assert posixpath.normpath(f"/out/{path}") == f"/out/{path}"
         assert len(path.encode()) <= 720
         assert all(len(part.encode()) <= 255 for part in path.split("/"))
@@ -72,19 +72,19 @@ def test_paths_never_collide_or_escape(uris):
 
 @given(sources, st.sampled_from(FORMATS))
 def test_a_source_named_like_an_output_gets_its_own(uri, kind):
-    taken = output_name(uri, "gs://b/root", kind)
+    taken = path_of(mirrored_name(uri, "gs://b/root"), kind)
     assert_apart([uri, f"gs://b/root/{taken}", f"gs://b/root/{taken}/a.jpg"], "gs://b/root")
 
 
 def test_deep_paths_fit_a_bucket_key():
     uris = ["/in/" + "folder/" * 200 + end for end in ("a.jpg", "b/a.jpg")]
     assert_apart(uris, "/in")
-    assert path_of(source_key(uris[0], "/in"), "jpeg").endswith("/a.jpg")
+    assert path_of(mirrored_name(uris[0], "/in"), "jpeg").endswith("/a.jpg")
 
 
 @given(sources)
 def test_a_name_shows_no_place_outside_the_root(uri):
-    key = source_key(uri, "gs://another/root")
+    key = mirrored_name(uri, "gs://another/root")
     assert re.fullmatch(r"_outside/[0-9a-f]{16}/[^/]+", key)
 
 
@@ -94,7 +94,7 @@ given_names = st.builds(str.__add__, names | st.text(max_size=4), st.sampled_fro
 @given(st.lists(given_names, max_size=12), st.lists(sources, max_size=6))
 def test_given_names_never_collide_escape_or_lie(given, uris):
     keys = [name for name in given if not fault_of(name)]
-    assert_keys_apart([*keys, *(source_key(uri, "gs://b/root") for uri in uris)])
+    assert_keys_apart([*keys, *(mirrored_name(uri, "gs://b/root") for uri in uris)])
     for key in keys:
         assert path_of(key, format_of(key)) == key
 

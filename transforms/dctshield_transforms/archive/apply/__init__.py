@@ -1,0 +1,1 @@
+"""Carries out what `plan` has decided: makes, places and removes files."""

@@ -1,0 +1,1 @@
+"""What the archive reasons about, as plain values. Nothing here reads or writes."""

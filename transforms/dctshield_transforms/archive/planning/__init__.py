@@ -1,1 +1,0 @@
-"""Finding out which photos need work, from listings and the ledger alone."""
