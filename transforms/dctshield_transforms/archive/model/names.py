@@ -7,6 +7,7 @@ paths, so no release may change them.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import posixpath
 import re
@@ -80,10 +81,12 @@ def fault_of(given: str) -> str | None:
     return None
 
 
+@functools.lru_cache(64)
 def format_of(path: str) -> str:
     return next((kind for kind, ends in _SUFFIXES.items() if path.lower().endswith(ends)), "jpeg")
 
 
+@functools.lru_cache(64)  # Deciding about one photo asks for the same path several times.
 def path_of(name: str, format: str) -> str:  # noqa: A002
     """The path of a name's file in this format: `a.png` as a JPEG is `a.png.jpg`."""
     suffixes = _SUFFIXES[format]

@@ -95,7 +95,7 @@ class Context:
     def task_for(self, photo: PhotoRow) -> Task:
         """An input row as a task. It has a name unless the row is faulty."""
         # In another process Beam decodes a row into a class of its own, which has no methods.
-        photo = PhotoRow._make(photo)
+        photo = photo if isinstance(photo, PhotoRow) else PhotoRow(*photo)
         places = {
             "source": photo.source_location,
             "mask": photo.mask_location,

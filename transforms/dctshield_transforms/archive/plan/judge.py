@@ -33,6 +33,8 @@ class Verdict(NamedTuple):
 
 def files(task: Task, record: Record, rules: Rules) -> Verdict:
     """Judge a record's files as if they showed the right picture and were still there."""
+    if record.settings == task.settings and record.has_mask_of(task.source):  # As on most nights.
+        return Verdict(None, not record.is_published, False, None, (), False)
     file, change = record.files[0], changes.between(record.settings, task.settings)
     weak = change.is_weak(file)
     guarded = (*change.pixels, *(change.limits if weak else ()), *change.more_metadata)
