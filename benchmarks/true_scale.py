@@ -32,39 +32,46 @@ from dctshield.views.view import enlarged
 Treatment = Callable[[Image.Image], list[Image.Image]]
 #: What a crop takes from each side.
 CROP = 0.04
+#: `brief` is the range's ends and a site's JPEG. `usual` adds two crops and a size in between.
+VIEWS = ("brief", "usual", "all")
 #: Another decoder for the default encoder. No search has it in its loss.
 JUDGES = {"sd15": "stabilityai/sd-vae-ft-ema"}
 SETTINGS = dict.fromkeys(("preset", "against", "edit_range", "proposer", "format", "device"), str)
 SETTINGS |= {"distortion_price": float, "steps": int}
 
 
-def treatments(size: tuple[int, int], low: int, high: int, *, more: bool) -> dict[str, Treatment]:
-    """What may happen to a photo of `size` before it is encoded. `more` adds the rarer things."""
+def treatments(size: tuple[int, int], low: int, high: int, views: str) -> dict[str, Treatment]:
+    """What may happen to a photo of `size` before it is encoded. `views` is one of `VIEWS`."""
     if max(size) <= low:
         own: dict[str, Treatment] = {"As written": lambda i: [cut_to_cells(i)]}
         if max(size) < low:
             larger = enlarged(size, low)
             own[f"Enlarged to {low} px"] = lambda i: [i.resize(larger, Image.Resampling.LANCZOS)]
-        return own | (
-            {"JPEG 75": lambda i: [cut_to_cells(recompressed(i, "JPEG", 75))]} if more else {}
-        )
+        if views != "brief":
+            own["JPEG 75"] = lambda i: [cut_to_cells(recompressed(i, "JPEG", 75))]
+        return own
 
     def served(kind: str, quality: int) -> Treatment:
         return lambda i: [shrink(recompressed(shrink(i, high), kind, quality), low)]
 
-    usual: dict[str, Treatment] = {
+    found: dict[str, Treatment] = {
         f"Shrunk to {low} px": lambda i: [shrink(i, low)],
         f"Shrunk to {high} px": lambda i: [shrink(i, high)],
         f"Served at {high} px as JPEG 75, then {low} px": served("JPEG", 75),
     }
-    if not more:
-        return usual
-    return usual | {
-        "The same as WebP 75": served("WEBP", 75),
-        "The same as AVIF 60": served("AVIF", 60),
+    if views == "brief":
+        return found
+    found |= {
         f"Cropped by {2 * CROP:.0%}, then {low} px": lambda i: [shrink(cropped(i), low)],
-        f"Shrunk to {low * 19 // 16} px": lambda i: [shrink(i, low * 19 // 16)],
+        f"The same crop off centre, then {low} px": lambda i: [shrink(cropped(i, 0.25), low)],
         f"Shrunk to {low * 3 // 2} px": lambda i: [shrink(i, low * 3 // 2)],
+    }
+    if views == "usual":
+        return found
+    return found | {
+        f"Served at {high} px as WebP 75, then {low} px": served("WEBP", 75),
+        f"Served at {high} px as AVIF 60, then {low} px": served("AVIF", 60),
+        f"Shrunk to {low * 19 // 16} px": lambda i: [shrink(i, low * 19 // 16)],
         f"Shrunk to {low} px, then JPEG 75": lambda i: [recompressed(shrink(i, low), "JPEG", 75)],
         f"Cut-outs of {low} px, not shrunk": lambda i: cut_outs(i, low),
         f"Shrunk to {low // 2} px": lambda i: [shrink(i, low // 2)],
@@ -75,9 +82,11 @@ def cut_to_cells(image: Image.Image) -> Image.Image:
     return image.crop((0, 0, image.width // 8 * 8, image.height // 8 * 8))
 
 
-def cropped(image: Image.Image) -> Image.Image:
-    x, y = (round(side * CROP) for side in image.size)
-    return image.crop((x, y, image.width - x, image.height - y))
+def cropped(image: Image.Image, before: float = 0.5) -> Image.Image:
+    """`before` is the share of the crop that is taken from the left and from the top."""
+    x, y = (2 * round(side * CROP) for side in image.size)
+    left, top = round(x * before), round(y * before)
+    return image.crop((left, top, left + image.width - x, top + image.height - y))
 
 
 def cut_outs(image: Image.Image, side: int) -> list[Image.Image]:
@@ -155,16 +164,14 @@ def run(args: argparse.Namespace) -> None:
         found = figures_of(shield, clean, result, control)
         for family in families:
             meter = meters[family.name]
-            if not args.brief:
+            if args.views == "all":
                 ratio = checked(
                     meter, Views(recipe.views, clean.size, family.edit_range), clean, output
                 )
                 found[f"ratio {family.name} off by"] = abs(
                     result.latent_ratios[family.name] - ratio
                 )
-            for label, treat in treatments(
-                clean.size, *family.edit_range, more=not args.brief
-            ).items():
+            for label, treat in treatments(clean.size, *family.edit_range, args.views).items():
                 for source, *others in zip(
                     treat(clean), treat(output), treat(control), strict=True
                 ):
@@ -190,7 +197,7 @@ def main() -> None:
     for name, kind in SETTINGS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=kind)
     parser.add_argument("--round-trip", action="store_true", help="measure it under any preset")
-    parser.add_argument("--brief", action="store_true", help="three views, as for whole photos")
+    parser.add_argument("--views", choices=VIEWS, default="all", help="how many to measure")
     parser.add_argument("--to", type=Path, default=Path("build/true_scale"), help="for outputs")
     run(parser.parse_args())
 

@@ -99,7 +99,8 @@ PRESETS: dict[str, Recipe] = {
     "scramble": replace(
         _ROBUST,
         epsilon=48,
-        steps=96,
+        steps=80,
+        step_size=0.5,
         extra_steps=0,
         distortion_price=0.45,
         views="grids",

@@ -75,6 +75,19 @@ class Eye:
             prices.append(_prices(*pair, weights, channels))
         return cls(prices, calm, min(count - 1, max(0, round(_POOLING_OCTAVE - finest))), share)
 
+    def discounted(self, factors: Sequence[tuple[float, float, float]], finest: float) -> Eye:
+        """An eye to which changes of Y, Cb and Cr look smaller, by three factors for each octave.
+
+        The last octave's factors hold for all coarser ones. `finest` is as in `of`.
+        """
+        prices = []
+        for band, price in enumerate(self.prices):
+            columns = zip(*factors, strict=True)
+            here = [np.interp(finest + band, range(len(factors)), column) for column in columns]
+            weights = price.new_tensor(here[: len(price)])
+            prices.append(price * torch.outer(weights, weights)[..., None, None])
+        return dataclasses.replace(self, prices=prices)
+
     def leniency(self, power: float) -> Tensor:
         """(1, h, w): the factor on each pixel's price under the `lenient` eye."""
         return (self.calm / _BUSY).clamp(max=1) ** power

@@ -90,7 +90,7 @@ def winograd(model: nn.Module) -> Form:
     fast = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
     for parent in list(fast.modules()):
         for name, child in parent.named_children():
-            if WinogradConv.suits(child):
+            if isinstance(child, nn.Conv2d) and WinogradConv.suits(child):
                 setattr(parent, name, WinogradConv(child))
     fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return _leaner(Form("Winograd fp32", torch.float32, fast, fast), fast)

@@ -30,10 +30,15 @@ class Rule:
     levelling: float = 0.3
     #: How hard each step turns down the spots where δ shows most.
     evening: float = 0.15
+    #: Factors on the visibility of Y, Cb and Cr, for each octave of the screen from the finest.
+    discounts: tuple[tuple[float, float, float], ...] = ()
 
 
+#: The round trip's noise is smooth, and shows less than `Eye` expects. That holds most for fine
+#: changes between blue and yellow. Coarse ones keep their price, since they would tint skin.
+_SMOOTH_NOISE = tuple((0.87, 0.87 * blue, 0.87) for blue in (0.55, 0.55, 0.65, 0.9, 1))
 #: By whether the objective is the round trip.
-RULES = {False: Rule(), True: Rule()}
+RULES = {False: Rule(), True: Rule(discounts=_SMOOTH_NOISE)}
 
 
 class Descent:

@@ -50,7 +50,10 @@ class PricedDelta:
             ].ceil()
         count = len(self._shown) if recipe.channels == "ycbcr" else 1
         share = 1.0 if picture.cells is None else float(self._free.mean())
-        self._eye = Eye.of(self._shown, octave_of(picture.size, long_side), count, share)
+        self._rule, finest = RULES[recipe.is_round_trip], octave_of(picture.size, long_side)
+        self._eye = Eye.of(self._shown, finest, count, share)
+        if self._rule.discounts:
+            self._eye = self._eye.discounted(self._rule.discounts, finest)
         self.values = self._shown.new_zeros(count, *self._shown.shape[1:])
 
     def start_from(self, field: Tensor) -> None:
@@ -62,7 +65,7 @@ class PricedDelta:
 
     def begin(self, schedule: Round) -> None:
         eye = self._eye.lenient(_LENIENCE) if schedule.lenient else self._eye
-        self._descent = Descent(RULES[self._recipe.is_round_trip], schedule, eye, self._free)
+        self._descent = Descent(self._rule, schedule, eye, self._free)
         self.gradients, self._sharpness = [torch.zeros_like(self.values)], 1.0
         if schedule.lenient and not schedule.steps:
             self.values = self._fitted(self.values * self._eye.leniency(_LENIENCE) ** -0.5, eye)

@@ -11,6 +11,8 @@ from dctshield.views.view import Span, View, enlarged, shrunk
 
 #: The most that a crop takes from each side.
 MAX_CROP = 1 / 8
+#: The same under `grids`, where each crop needs harm of its own and so fewer can be covered.
+_MAX_GRID_CROP = 1 / 12
 #: A cut-out of a larger photo is taken as if the photo had this long side.
 MAX_CLOSE_UP = 4096
 #: The filters that a step draws from. Most editors use Lanczos's.
@@ -19,8 +21,9 @@ FILTERS = ("lanczos", "lanczos", "lanczos", "bicubic", "bilinear", "box")
 # Steps take these turns in order, so that even a short run meets each kind of view in the right
 # proportion. A turn names one of three sizes in the edit range, or a close-up of the photo at its
 # own resolution. It may add a crop, which also gives the sizes in between; a stretch to a square;
-# a copy that a site has served as JPEG; or JPEG at the editor's size. Few sizes mean few shapes,
-# which is what batches and CUDA graphs need.
+# a copy that a site has served as JPEG; or JPEG at the editor's size. A shift is a crop that is off
+# centre. `middle` is the geometric mean of the range's ends, and `half` the arithmetic one. Few
+# sizes mean few shapes, which is what batches and CUDA graphs need.
 _TURNS = {
     "edits": (
         *("low crop", "high", "low", "middle", "low crop", "high", "low served", "low crop"),
@@ -30,7 +33,11 @@ _TURNS = {
         *("low", "high jpeg", "close", "low jpeg", "middle crop", "low crop jpeg"),
         *("close", "high", "low jpeg", "middle jpeg", "close", "low square served"),
     ),
-    "grids": ("low crop", "low", "low crop", "low served", "low crop", "middle", "low", "low crop"),
+    "grids": (
+        *("low crop", "half", "low served", "low crop", "half shift", "low crop"),
+        *("low", "low crop served", "low crop", "low", "low shift", "low crop"),
+        *("half", "low served", "low crop", "low"),
+    ),
 }
 # For a photo that is no larger than the range's low end. Some editors take it at its own size,
 # which is `low` here. Others enlarge it to their own.
@@ -91,13 +98,19 @@ class Views:
         if place == "close":
             return self._close_up(rng)
         margins = [0.0] * 4
+        deepest = _MAX_GRID_CROP if self.kind == "grids" else MAX_CROP
         if "crop" in turn:
-            depth = MAX_CROP * rng.uniform(0.2, 1)
+            depth = deepest * rng.uniform(0.2, 1)
             margins = [depth * rng.uniform(0.97, 1) for _ in margins]
+        if "shift" in turn:
+            both = 2 * deepest * rng.uniform(0.2, 1)
+            left, top = both * rng.random(), both * rng.random()
+            margins = [left, top, both - left, both - top]
         if place == "enlarged":
             view = self._enlarged(margins)
         else:
-            side = {"low": low, "middle": math.sqrt(low * high), "high": high}[place]
+            between = {"middle": math.sqrt(low * high), "half": (low + high) / 2}
+            side = {"low": low, "high": high, **between}[place]
             view = self._cropped(margins, side, square="square" in turn)
         return replace(
             view,
