@@ -104,11 +104,10 @@ class WinogradConv(nn.Module):
         self.bias = torch.zeros(outputs) if conv.bias is None else conv.bias.detach()
 
     @staticmethod
-    def suits(module: nn.Module) -> bool:
+    def suits(module: nn.Conv2d) -> bool:
         """Whether `module` is a plain 3×3 convolution with channels enough to gain."""
         return (
-            isinstance(module, nn.Conv2d)
-            and (module.kernel_size, module.stride, module.padding) == ((3, 3), (1, 1), (1, 1))
+            (module.kernel_size, module.stride, module.padding) == ((3, 3), (1, 1), (1, 1))
             and (module.dilation, module.groups, module.padding_mode) == ((1, 1), 1, "zeros")
             and min(module.in_channels, module.out_channels) >= 64
         )
