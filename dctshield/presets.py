@@ -99,7 +99,7 @@ PRESETS: dict[str, Recipe] = {
     "scramble": replace(
         _ROBUST,
         epsilon=48,
-        steps=80,
+        steps=64,
         step_size=0.5,
         extra_steps=0,
         distortion_price=0.45,

@@ -36,7 +36,7 @@ class Rule:
 
 #: The round trip's noise is smooth, and shows less than `Eye` expects. That holds most for fine
 #: changes between blue and yellow. Coarse ones keep their price, since they would tint skin.
-_SMOOTH_NOISE = tuple((0.87, 0.87 * blue, 0.87) for blue in (0.55, 0.55, 0.65, 0.9, 1))
+_SMOOTH_NOISE = tuple((0.87, 0.87 * blue, 0.87) for blue in (0.55, 0.6, 0.78, 0.95, 1))
 #: By whether the objective is the round trip.
 RULES = {False: Rule(), True: Rule(discounts=_SMOOTH_NOISE)}
 

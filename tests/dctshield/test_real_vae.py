@@ -11,6 +11,7 @@ from diffusers import AutoencoderKL
 from PIL import Image, ImageEnhance, ImageFilter
 
 import samples
+from benchmarks.meter import Meter
 from benchmarks.photos import noisy
 from dctshield import Settings, Shield
 from dctshield.checks.control import with_noise
@@ -117,6 +118,19 @@ def test_a_mask_protects_its_subject_and_leaves_the_rest(shield, cat, drop):
     assert not result.weak
     plain = Image.open(io.BytesIO(write_jpeg(levels_of(samples.planes(image), 95), 95, image.size)))
     assert np.array_equal(as_pixels(output)[:, 66:], as_pixels(plain)[:, 66:])
+
+
+def test_scramble_spoils_the_round_trip_of_a_face_where_noise_does_not(shield):
+    image = samples.photo("astronaut", (512, 512)).crop((160, 48, 288, 176))
+    result = shield.protect(image, preset="scramble")
+    meter = Meter(DEFAULT_VAE, torch.device("cpu"))
+    source, file, control = (
+        photo.resize((48, 48), Image.Resampling.LANCZOS)
+        for photo in (image, Image.open(io.BytesIO(result.data)), noisy(image, result.psnr))
+    )
+    lost = meter.likeness_lost(source, file)
+    assert lost >= 3 * max(meter.likeness_lost(source, control), 0.02)
+    assert result.likeness < result.control_likeness
 
 
 def test_the_tuned_form_of_the_real_encoder_passes_its_check(shield):
