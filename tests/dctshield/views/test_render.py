@@ -84,11 +84,12 @@ sizes = st.tuples(st.integers(40, 300), st.integers(40, 300))
 @given(sizes, st.floats(0.15, 3), st.sampled_from(["RGB", "L"]))
 def test_a_resize_is_pillows_but_for_rounding(size, scale, mode):
     image, new_size = samples.photo(size=size).convert(mode), [round(n * scale) for n in size]
-    expected = samples.planes(image.resize(new_size, Image.Resampling.LANCZOS))
+    # One axis at a time, since Pillow chooses their order by the sizes, and clips in between.
+    across = image.resize((new_size[0], size[1]), Image.Resampling.LANCZOS)
+    expected = samples.planes(across.resize(new_size, Image.Resampling.LANCZOS))
     error = (resized(samples.planes(image), new_size).int() - expected).abs()
-    # Pillow sometimes takes the two axes in the other order, and so rounds and clips otherwise.
-    assert error.float().mean() < 0.5
-    assert (error > 1).float().mean() < 0.02
+    assert error.max() <= 2
+    assert error.float().mean() < 0.1
 
 
 @given(sizes, st.sampled_from(["own", "edits", "edits+crops", "grids", "served"]))

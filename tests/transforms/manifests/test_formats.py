@@ -216,7 +216,7 @@ def test_a_manifest_that_is_cut_short_says_so_in_a_row(tmp_path):
 
 
 def test_signatures_are_kept_for_fetching_only(tmp_path):
-    url = "https://me:hunter2@h.invalid/a.jpg?sig=hunter2"
+    url = "https://me:hunter2@h.invalid/a.jpg?sig=hunter2&sv=2024-11-04"
     [row] = rows_of(tmp_path, "m.csv", f"uri,mask_uri\n{url},{url}\n")
     assert row.source_uri == row.mask_uri == "https://h.invalid/a.jpg"
     assert row.source_location == row.mask_location == url

@@ -154,7 +154,7 @@ def test_sidecars_cost_a_scan_no_request(bucket, monkeypatch):
 
 
 def test_a_manifest_names_a_sidecar_as_it_names_a_mask(tmp_path):
-    url = "https://h.invalid/b.xmp?token=hunter2"
+    url = "https://h.invalid/b.xmp?X-Goog-Signature=hunter2"
     (tmp_path / "m.csv").write_text(f"uri,Sidecar URI\na.jpg,x/a.xmp\nb.jpg,{url}\nc.jpg,\n")
     (tmp_path / "c.jpg.xmp").touch()
     a, b, c = read_manifests(tmp_path / "m.csv")

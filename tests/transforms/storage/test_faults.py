@@ -134,7 +134,7 @@ def test_the_limit_holds_when_a_server_declares_no_size():
 
 def test_a_web_manifest_may_name_only_its_own_host():
     with serving(lambda path: (200, b"uri\na.jpg\nhttp://other.invalid/a\ngs://b/a\n")) as host:
-        rows = list(read_manifests(f"{host}/m.csv?sig=hunter2"))
+        rows = list(read_manifests(f"{host}/m.csv?X-Amz-Signature=hunter2"))
     assert [row.error_kind for row in rows] == [None, "not_allowed", "not_allowed"]
     assert (rows[0].manifest_uri, rows[0].source_uri) == (f"{host}/m.csv", f"{host}/a.jpg")
 
