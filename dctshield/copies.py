@@ -36,7 +36,7 @@ class Verdict:
     def of(cls, name: str, measured: Measured, settings: Settings) -> Verdict:
         ratio, control, likeness = measured
         assert control is not None and likeness is not None, "a served copy has every figure"  # noqa: PT018
-        limit, share = settings.floor(name, control), settings.recipe.max_likeness
+        limit, share = settings.limit(name, control), settings.recipe.max_likeness
         protected = ratio <= limit or likeness.share <= share
         likeness_limit = share * min(likeness.source, likeness.control)
         return cls(ratio, control, limit, *likeness, likeness_limit, protected)

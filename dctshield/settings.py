@@ -230,17 +230,17 @@ class Settings:
         numbers = {n: float(v) for n, v in recipe.items() if isinstance(v, Real)}
         return _digest({**rest, **recipe, **numbers, "method": METHOD_VERSION})
 
-    def floor(self, name: str, control: float | None = None) -> float:
+    def limit(self, name: str, control: float | None = None) -> float:
         """The highest ratio that passes under the encoder of this name in `latent_ratios`.
 
         `control` is the ratio of the source with random noise of the file's PSNR. A file must be
         below that too, so that such noise never passes: with a limit of 0.90, by 5%.
         """
         family = FAMILIES.get(name, FAMILIES["sd15"])
-        floor = self.max_ratio or family.max_ratio or self.recipe.max_ratio
-        if control is None or floor >= 1:
-            return floor
-        return min(floor, control * (1 - family.control_share * (1 - floor)))
+        limit = self.max_ratio or family.max_ratio or self.recipe.max_ratio
+        if control is None or limit >= 1:
+            return limit
+        return min(limit, control * (1 - family.control_share * (1 - limit)))
 
     def is_weak(
         self,
@@ -257,7 +257,7 @@ class Settings:
         if self.recipe.is_round_trip:
             misses = [(likeness.share if likeness else 1) > self.recipe.max_likeness]
         else:
-            misses = [ratio > self.floor(n, controls.get(n)) for n, ratio in ratios.items()]
+            misses = [ratio > self.limit(n, controls.get(n)) for n, ratio in ratios.items()]
         return any(misses) or psnr < (self.min_psnr or 0)
 
     def misses(self, measured: Mapping[str, Measured], psnr: float) -> bool:

@@ -104,7 +104,7 @@ def test_a_new_field_changes_the_hashes_only_where_it_is_set():
         ({"max_ratio": 1}, (0.7, 30, 0.6), False),
     ],
 )
-def test_a_file_must_beat_the_floor_and_the_control_within_min_psnr(values, figures, weak):
+def test_a_file_must_beat_the_limit_and_the_control_within_min_psnr(values, figures, weak):
     ratio, psnr, control = figures
     settings = Settings(**{"max_ratio": 0.8} | values)
     assert settings.is_weak({"sd15": ratio}, {"sd15": control}, psnr) == weak
@@ -112,11 +112,11 @@ def test_a_file_must_beat_the_floor_and_the_control_within_min_psnr(values, figu
 
 @pytest.mark.parametrize("name", FAMILIES)
 @given(st.sampled_from(list(PRESETS)), st.floats(0.3, 1.2))
-def test_noise_never_passes_a_floor_even_a_little_above_its_own_ratio(name, preset, control):
+def test_noise_never_passes_a_limit_even_a_little_above_its_own_ratio(name, preset, control):
     assert Settings(preset=preset).is_weak({name: control * 0.99}, {name: control}, 30)
 
 
-def test_each_family_has_its_own_floor_unless_one_is_given():
+def test_each_family_has_its_own_limit_unless_one_is_given():
     ratios = {"sd15": 0.85, "sdxl": 0.94, "flux1": 0.9}
     assert not Settings().is_weak(ratios, {"flux1": 0.97}, 30)
     assert Settings().is_weak(ratios, {"flux1": 0.93}, 30)

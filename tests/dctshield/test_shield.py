@@ -138,8 +138,8 @@ def test_the_second_round_adds_noise_only_where_texture_hides_it(protect):
     pixels[:, 64:] = np.random.default_rng(0).integers(48, 208, (48, 64))
     options = {"preset": "robust", "steps": None, "quality": 100}
     first, second = (
-        error_of(protect(Image.fromarray(pixels), max_ratio=floor, **options), pixels)
-        for floor in (math.inf, 0.01)
+        error_of(protect(Image.fromarray(pixels), max_ratio=limit, **options), pixels)
+        for limit in (math.inf, 0.01)
     )
     assert second[:, 80:].std() > 1.1 * first[:, 80:].std()
     assert second[:, :48].std() < 1.05 * first[:, :48].std()
@@ -228,9 +228,9 @@ def test_several_encoders_all_fall_and_the_worst_is_reported(protect, tiny_vae, 
     assert result.latent_ratio < min(0.99, ratios(protect(image, steps=8))[1])
 
 
-def test_a_photo_above_the_floor_gets_more_steps_and_is_then_weak(protect, tmp_path):
+def test_a_photo_above_the_limit_gets_more_steps_and_is_then_weak(protect, tmp_path):
     recipe, small = PRESETS["fast"], samples.photo(size=(16, 16))
-    passed, weak = (protect(small, steps=None, max_ratio=floor) for floor in (2, 0.01))
+    passed, weak = (protect(small, steps=None, max_ratio=limit) for limit in (2, 0.01))
     assert (passed.steps, passed.weak) == (recipe.steps, False)
     assert (weak.steps, weak.weak) == (recipe.steps + recipe.extra_steps, True)
     assert protect(small, steps=3, max_ratio=0.01).steps == 3

@@ -32,7 +32,7 @@ def test_a_catalogue_with_text_ids_and_nulls(tmp_path, tiny_vae, monkeypatch):
     table = pyarrow.parquet.read_table(output / "results")
     rows = {row["extra"]["sku"]: row for row in table.to_pylist(maps_as_pydicts="strict")}
     assert sorted(rows) == ["A006", "A007", "A008"]
-    # Against a random VAE the photo may well stay above the floor.
+    # Against a random VAE the photo may well stay above the limit.
     top = {"protected": "images", "weak": "weak"}[rows["A006"]["status"]]
     assert (output / top / "studio/a.jpg").exists()
     assert rows["A006"]["extra"]["price"] == "9.5"

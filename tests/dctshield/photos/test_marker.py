@@ -106,7 +106,7 @@ def test_a_version_1_marker_stays_readable(files):
     assert read_photo(data, Settings(vae="an/encoder", preset="robust")).earlier is None
 
 
-def test_weakness_is_judged_by_the_present_floor(photo, publish):
+def test_weakness_is_judged_by_the_present_limit(photo, publish):
     data = publish(photo, ratio=0.95)
     assert read_photo(data, Settings(max_ratio=0.9)).earlier.weak
     assert not read_photo(data, Settings(max_ratio=math.inf)).earlier.weak
