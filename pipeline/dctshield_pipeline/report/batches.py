@@ -15,7 +15,8 @@ _COLUMNS = [
     *("manifest_uri", "name", "status", "reason", "error_kind", "error", "schema_version"),
     *("source_uri", "source_sha256", "output_path", "output_sha256", "width", "height"),
     *("preset", "vae", "edit_range", "latent_ratio", "latent_ratios", "psnr", "ssim", "visibility"),
-    *("sidecar_uri", "sidecar_sha256"),
+    *("sidecar_uri", "sidecar_sha256", "likeness", "source_likeness", "control_likeness"),
+    "renditions",
 ]
 _BATCH_ROWS = 32_768
 

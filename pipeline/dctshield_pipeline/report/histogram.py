@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,10 +46,10 @@ class Histogram:
         rank = max(1, math.ceil(share * self.total))
         return int(np.searchsorted(self._photos.cumsum(), rank)) / self._per_unit
 
-    def bars(self) -> list[Bar]:
-        """Bars of a round width, over the range in use."""
-        used = np.flatnonzero(self._photos)
-        first, last = int(used[0]), int(used[-1])
+    def bars(self, marks: Iterable[float] = ()) -> list[Bar]:
+        """Bars of a round width, over the range in use, which is widened to hold the `marks`."""
+        used = [*np.flatnonzero(self._photos), *(mark * self._per_unit for mark in marks)]
+        first, last = round(min(used)), round(max(used))
         margin = max(0, _MIN_SPAN - (last - first)) // 2
         first, last = max(0, first - margin), last + margin
         widths = (digit * 10**power for power in range(6) for digit in (1, 2, 5))

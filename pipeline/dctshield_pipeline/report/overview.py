@@ -34,13 +34,17 @@ class Overview:
 
     def __init__(self, batches: Iterable[pa.RecordBatch], gallery: int) -> None:
         self.statuses: Counter[str] = Counter()
+        #: The statuses of the rows' renditions.
+        self.renditions: Counter[str] = Counter()
         self.failures: dict[str, Cause] = {}
         self.skips: dict[str, Cause] = {}
         self.ratio = Histogram(top=2, per_unit=1000)
+        #: Of the photos that are judged by their round trip, which `ratio` leaves out.
+        self.likeness = Histogram(top=2, per_unit=1000)
         self.psnr = Histogram(top=100, per_unit=20)
         self._gallery = gallery
         shown = len(GROUPS) * gallery
-        self._weakest = _Extremes(shown, latent_ratio="descending")
+        self._weakest = _Extremes(shown, kept="descending")
         self._noisiest = _Extremes(shown, noise="descending", psnr="ascending")
         self._sample = _Extremes(_SAMPLE, output_sha256="ascending")
         for batch in batches:
@@ -48,7 +52,7 @@ class Overview:
 
     def gallery(self) -> dict[str, list[ResultRow]]:
         """The groups take turns, so that no photo is shown twice and a small run fills each."""
-        if not (self.ratio.total and self._gallery):
+        if not (self.psnr.total and self._gallery):
             return {}
         typical = sorted(self._sample.rows(), key=self._distance_from_medians)
         queues = dict(
@@ -68,26 +72,41 @@ class Overview:
         _add_causes(self.failures, table.filter(explained & ~skipped))
         _add_causes(self.skips, table.filter(explained & skipped))
         reason = pc.field("reason")
+        table = table.filter(reason.is_null() | (reason != "duplicate"))
+        self.renditions.update(
+            _counts(pc.struct_field(pc.list_flatten(table["renditions"]), "status"))
+        )
         measured = table.filter(
             pc.field("status").isin(["protected", "unchanged", "weak"])
-            & (reason.is_null() | (reason != "duplicate"))
             & ~pc.field("latent_ratio").is_null(nan_is_null=True)
             & ~pc.field("psnr").is_null(nan_is_null=True)
         )
         if not measured.num_rows:
             return
         weak = np.asarray(pc.equal(measured["status"], "weak"))
-        self.ratio.add(measured["latent_ratio"].to_numpy(), weak)
+        share = pc.divide(
+            measured["likeness"],
+            pc.min_element_wise(measured["source_likeness"], measured["control_likeness"]),
+        )
+        kept, by_likeness = (
+            pc.coalesce(share, measured["latent_ratio"]),
+            np.asarray(share.is_valid()),
+        )
+        for histogram, chosen in ((self.likeness, by_likeness), (self.ratio, ~by_likeness)):
+            histogram.add(np.nan_to_num(kept.to_numpy(), nan=1)[chosen], weak[chosen])
         self.psnr.add(measured["psnr"].to_numpy(), weak)
         if self._gallery:
             # Rows of an earlier release have no visibility. They follow the others, by PSNR.
             measured = measured.append_column("noise", measured["visibility"].fill_null(-1.0))
+            measured = measured.append_column("kept", kept)
             for extremes in (self._weakest, self._noisiest, self._sample):
                 extremes.add(measured)
 
     def _distance_from_medians(self, row: ResultRow) -> float:
-        distance = 0.0
-        for value, histogram in ((row.latent_ratio, self.ratio), (row.psnr, self.psnr)):
+        distance, protection = 0.0, (row.latent_ratio, self.ratio)
+        if row.likeness is not None and row.source_likeness:
+            protection = row.likeness / row.source_likeness, self.likeness
+        for value, histogram in (protection, (row.psnr, self.psnr)):
             spread = histogram.quantile(0.9) - histogram.quantile(0.1)
             distance += abs((value or 0) - histogram.quantile(0.5)) / (spread or 1)
         return distance
@@ -105,7 +124,7 @@ class _Extremes:
         self._kept = [self._first(pa.concat_tables([*self._kept, self._first(table)]))]
 
     def rows(self) -> list[ResultRow]:
-        return _rows(self._kept[0].sort_by(self._keys).drop_columns("noise"))
+        return _rows(self._kept[0].sort_by(self._keys).drop_columns(["noise", "kept"]))
 
     def _first(self, table: pa.Table) -> pa.Table:
         return table.take(pc.select_k_unstable(table, self._size, self._keys))

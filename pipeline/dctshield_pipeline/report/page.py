@@ -20,7 +20,7 @@ from dctshield_pipeline.report.cards import CardMaker
 from dctshield_pipeline.report.overview import Overview
 from dctshield_pipeline.report.scope import ALL, LATEST, ReportOptions
 from dctshield_transforms import locations
-from dctshield_transforms.archive import IMAGES, STATUSES, Output, run_files
+from dctshield_transforms.archive import IMAGES, STATUSES, Output, from_stored, run_files
 
 _RECENT_RUNS = 8
 
@@ -68,6 +68,7 @@ def render(
         unfinished=run_files.unfinished(output)[-_RECENT_RUNS:],
         summary=summary,
         statuses=STATUSES,
+        limits=_limits(run or next(iter(runs), None)),
         gallery=gallery,
         gain=pictures.GAIN,
         made_at=datetime.datetime.now(datetime.UTC).isoformat(),
@@ -75,6 +76,19 @@ def render(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _limits(run: dict[str, Any] | None) -> dict[str, list[float]]:
+    """By histogram, the limits that were in force in a run. Families may each have their own."""
+    if run is None:
+        return {}
+    settings = from_stored(run["settings"])
+    found = {
+        "ratio": {settings.limit(family.name) for family in settings.families},
+        "likeness": {settings.recipe.max_likeness},
+    }
+    drawn = {name: sorted(limit for limit in found[name] if limit <= 1) for name in found}
+    return drawn | {"psnr": [settings.min_psnr] if settings.min_psnr else []}
 
 
 def _chosen_run(output: Output, wanted: str, runs: list[dict[str, Any]]) -> dict[str, Any] | None:

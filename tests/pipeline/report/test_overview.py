@@ -55,6 +55,16 @@ def test_the_noisiest_are_those_whose_noise_shows_most(tmp_path):
     assert "visibility <b>3.00</b>" in render(output, ReportOptions(vae_window=0))
 
 
+def test_a_photo_that_is_judged_by_its_likeness_is_counted_and_ranked_by_it(tmp_path):
+    likeness = {"source_likeness": 0.9, "control_likeness": 0.8}
+    rows = [photo("faded", 0.7, 35), photo("spoilt", 0.89, 35, likeness=0.4, **likeness)]
+    output = stored(tmp_path, rows)
+    summary = Overview(batches.archive_batches(output), gallery=1)
+    assert (summary.ratio.quantile(1), summary.likeness.quantile(1)) == (0.7, 0.5)
+    assert [row.source_uri for row in summary.gallery()["weakest"]] == ["faded"]
+    assert "likeness <b>0.400</b>" in render(output, ReportOptions(vae_window=0))
+
+
 def test_the_page_does_not_grow_with_the_rows(tmp_path):
     def page(count):
         rows = [photo(f"p{n}", n % 50 / 50, 30 + n % 9) for n in range(count)]

@@ -33,6 +33,7 @@ def archive(tmp_path_factory, tiny_vae):
     names = [HOSTILE, "turned.jpg", "cut-out.png", "turned.jpg", f"./{MISSING}"]
     (folder / "photos.txt").write_text("\n".join(names))
     flags = ["--preset=fast", "--steps=2", "--max-ratio=inf", "--max-side=64", f"--vae={tiny_vae}"]
+    flags.append("--renditions=32,32.webp")
     assert cli.main(["protect", f"{folder}/photos.txt", f"--output={folder}/out", *flags]) == 3
     return folder
 
@@ -98,6 +99,24 @@ def test_totals_and_histograms_count_the_rows(opened):
     for chart in page.locator(".chart").all():
         bars = chart.locator("[data-photos]").all()
         assert sum(int(bar.get_attribute("data-photos")) for bar in bars) == 3
+
+
+def test_each_card_lists_its_renditions(opened):
+    page, _ = opened
+    assert page.locator("#renditions").inner_text() == "Renditions: 6 protected."
+    rows = page.locator(".card", has_text="turned.jpg").locator(".renditions tr").all_inner_texts()
+    assert [row.split()[:5] for row in rows[1:]] == [
+        [name, "protected", "21", "×", "32"] for name in ("32", "32.webp")
+    ]
+
+
+def test_the_runs_limit_is_drawn_where_it_lies_among_the_bars(archive, tmp_path, tiny_vae):
+    flags = ["--preset=fast", "--steps=1", "--max-ratio=0.2", "--max-side=32", f"--vae={tiny_vae}"]
+    assert cli.main(["protect", f"{archive}/turned.jpg", f"--output={tmp_path}/out", *flags]) == 3
+    page = report(tmp_path, tmp_path / "report.html", "--gallery=0")
+    [limit] = re.findall(r'class="limit" d="M([\d.]+)', page)
+    assert ">limit 0.2<" in page
+    assert 60 <= float(limit) < float(re.search(r'<rect x="([\d.]+)', page)[1])
 
 
 def test_the_slider_uncovers_each_picture(archive, opened):

@@ -1,6 +1,7 @@
 from . import prune as prune
 from .immunize import Sweep as Sweep
 from .immunize import begin as begin
+from .model.changes import from_stored as from_stored
 from .model.names import IMAGES as IMAGES
 from .model.rows import REASONS as REASONS
 from .model.rows import SCHEMA as SCHEMA
