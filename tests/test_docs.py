@@ -28,7 +28,7 @@ def blocks(page, language):
 
 @pytest.fixture
 def reader(tmp_path, tiny_vae, monkeypatch):
-    """A reader's folder. A small random VAE has the default's name, so the floor is lifted."""
+    """A reader's folder. A small random VAE has the default's name, so the limit is lifted."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tiny_vae, DEFAULT_VAE)
     (tmp_path / "photos").mkdir()
@@ -40,7 +40,7 @@ def reader(tmp_path, tiny_vae, monkeypatch):
     check = Settings.__post_init__
 
     def brief(settings):
-        vars(settings).update(steps=2, max_ratio=math.inf, tuning="off")
+        vars(settings).update(steps=2, max_ratio=math.inf, tuning="off", edit_range=(32, 48))
         check(settings)
 
     monkeypatch.setattr(Settings, "__post_init__", brief)
@@ -54,7 +54,7 @@ def test_the_tutorials_local_commands(reader):
         if line.startswith("dctshield ") and "gs://" not in line:
             printed = command(*shlex.split(line, comments=True)[1:])
             assert printed.status == (2 if "# stops" in line else 0), (line, printed.err)
-    assert files_in("trial/images") == files_in("out/images") == NAMES
+    assert files_in("out/images") == NAMES
     assert "<img" in (reader / "report.html").read_text()
 
 

@@ -1,43 +1,46 @@
-"""Make the README's picture: python docs/images/trade.py. It needs the `demo` extra.
+"""Make the README's picture: python docs/images/trade.py SOURCE ROBUST SCRAMBLE.
 
-The 512 px portrait stands for a cut of a 2048 px photo, so the edit range is a quarter of the
-default. The top row is at 100%. Below is the same part of the VAE's round trip at the range's top.
+The last two are the files that `dctshield protect` wrote for SOURCE under those presets. The rows
+show each file as an editor takes it, its round trip, and a cut at 100%.
 """
 
-import io
+import sys
 from pathlib import Path
 
 from PIL import Image, ImageDraw
-from skimage import data
 
-from dctshield import Settings, Shield
-from dctshield.models.families import DEFAULT_VAE
+from dctshield.models.families import DEFAULT_RANGE, DEFAULT_VAE
 from dctshield.models.round_trip import RoundTrip
+from dctshield.views.view import shrunk
 
-BOX = (86, 0, 366, 260)
-LABEL = 24
+NAMES = ("source", "robust", "scramble")
+#: The centre of the cut, as shares of the width and the height.
+CENTRE = (0.5, 0.35)
+LABEL, GAP = 32, 6
 
 
-def main() -> None:
-    source, shield = Image.fromarray(data.astronaut()), Shield(Settings(edit_range="128-256"))
-    files = {"source": source}
-    for preset in ("robust", "strong"):
-        result = shield.protect(source, preset=preset)
-        print(preset, result)
-        files[preset] = Image.open(io.BytesIO(result.data))
+def main(paths: list[str]) -> None:
+    files = [Image.open(path).convert("RGB") for path in paths]
+    width, height = shrunk(files[0].size, DEFAULT_RANGE[0])
+    x, y = (round(share * side) for share, side in zip(CENTRE, files[0].size, strict=True))
+    box = (x - width // 2, y - height // 2, x + width // 2, y + height // 2)
     round_trip = RoundTrip(DEFAULT_VAE)
-    width, height = BOX[2] - BOX[0] + 4, BOX[3] - BOX[1] + LABEL
-    sheet = Image.new("RGB", (3 * width - 4, 2 * height), "white")
-    for column, (name, image) in enumerate(files.items()):
-        seen = round_trip(image.resize((256, 256), Image.Resampling.LANCZOS))
-        seen = seen.resize(image.size, Image.Resampling.LANCZOS)
-        panels = {f"{name}, at 100%": image, f"{name}, as the editor's VAE sees it": seen}
+    sheet = Image.new("RGB", (3 * (width + GAP) - GAP, 3 * (height + LABEL)), "white")
+    for column, (name, file) in enumerate(zip(NAMES, files, strict=True)):
+        taken = file.resize((width, height), Image.Resampling.LANCZOS)
+        panels = {
+            "as an editor takes it": taken,
+            "as the editor's VAE gives it back": round_trip(taken),
+            "the file at 100%": file.crop(box),
+        }
         for row, (label, panel) in enumerate(panels.items()):
-            x, y = column * width, row * height
-            ImageDraw.Draw(sheet).text((x + 2, y + 4), label, fill="black", font_size=14)
-            sheet.paste(panel.crop(BOX), (x, y + LABEL))
+            left, top = column * (width + GAP), row * (height + LABEL)
+            ImageDraw.Draw(sheet).text(
+                (left + 2, top + 5), f"{name}: {label}", "black", font_size=20
+            )
+            sheet.paste(panel, (left, top + LABEL))
     sheet.save(Path(__file__).with_suffix(".webp"), lossless=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
