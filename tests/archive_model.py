@@ -11,9 +11,9 @@ from typing import NamedTuple
 STRICT = "0.6"
 
 
-def ratio_of(seed, steps):
-    """Under the stricter limit some pictures are weak, and others only with some steps."""
-    return 0.8 if seed % 5 in (0, steps) else 0.5
+def ratio_of(seed, steps, rendition=""):
+    """Under the stricter limit some files are weak, and others only with some steps."""
+    return 0.8 if (seed + len(rendition)) % 5 in (0, steps) else 0.5
 
 
 class Photo(NamedTuple):
@@ -32,10 +32,11 @@ class Row(NamedTuple):
     fault: dict | None = None
 
 
-class File(NamedTuple):
+class Published(NamedTuple):
     source: str
     photo: Photo
-    image: str
+    #: The digest of each public image, by rendition. The main file is under "".
+    images: dict
 
 
 class Model:
@@ -43,7 +44,7 @@ class Model:
         self.options = options
         #: Each source's photo, or None if the file is no photo; and the rows that list them.
         self.sources, self.rows = {}, {}
-        #: The public files after the last run that had no trouble, by name.
+        #: The public photos after the last run that had no trouble, by name.
         self.public = {}
         #: For each name, the sources and photos that runs have since been asked to put there.
         self.asked = collections.defaultdict(set)
@@ -121,8 +122,12 @@ class Model:
     def may_be_barred(self, source, photo):
         return source in self.maybe_barred_sources or photo.seed in self.maybe_barred_seeds
 
-    def may_be_weak(self, photo):
-        return max(ratio_of(photo.seed, steps) for steps in (2, 3)) > float(STRICT)
+    @property
+    def wanted(self):
+        return {"", *self.options["--renditions"].split(",")}
+
+    def may_be_weak(self, photo, rendition):
+        return max(ratio_of(photo.seed, steps, rendition) for steps in (2, 3)) > float(STRICT)
 
     def candidates(self, name):
         """The sources and photos that the file of this name may be of."""
@@ -150,19 +155,20 @@ class Model:
 
     def check_troubled(self, public):
         """What holds even if a storage call has failed, or photos were deferred."""
-        for name, (seed, caption, _) in public.items():
+        for (name, _), (seed, caption, _) in public.items():
             showing = [pair for pair in self.candidates(name) if pair[1].seed == seed]
             assert any(not self.is_barred(*pair) for pair in showing), f"{name} must not be public"
             assert caption is None or self.options["--metadata"] == "safe", f"{name} has a caption"
 
     def check(self, public):
+        """`public` has each file's picture, caption and image, by its name and its rendition."""
         self.check_troubled(public)
         due = self.due()
         for source, photo, _ in self.public.values():
             is_read = source in self.rows and source not in self.maybe_barred_sources | self.pruned
             if is_read and not photo.looks_like(self.sources[source]):
                 self.retired |= {f[:2] for f in self.public.values() if photo.looks_like(f.photo)}
-        files = {name: self.justified(name, *file, due) for name, file in public.items()}
+        files = {name: self.justified(name, public, due) for name, _ in public}
         self.check_what_is_due(public, due)
         self.check_what_has_gone(files)
         # Of a name that several sources may have, the model goes on knowing all.
@@ -172,16 +178,17 @@ class Model:
         self.public = {name: found[0] for name, found in files.items() if len(found) == 1}
         self.retired &= {file[:2] for file in self.public.values()}
         self.retired -= {(s, p) for s, p in self.retired if s in self.disturbed}
-        self.paid = {
-            (f.photo.seed, self.options["--steps"]) for f in self.public.values()
-        } & self.paid
+        steps = self.options["--steps"]
+        self.paid &= {(f.photo.seed, steps, r) for f in self.public.values() for r in f.images}
         self.disturbed, self.quiet, self.may_pay_twice = set(), True, False
         self.may_replace, self.pruned = False, set()
         if self.reprotected != self.options:
             self.reprotected = None
 
-    def justified(self, name, seed, caption, image, due):
-        """The photos of which a public file may rightly be. There must be one."""
+    def justified(self, name, public, due):
+        """The photos of which a name's public files may rightly be. There must be one."""
+        images = {rendition: file[2] for (n, rendition), file in public.items() if n == name}
+        [(seed, _)] = {public[name, rendition][:2] for rendition in images}
         found = {}
         for source, photo in sorted(self.candidates(name), key=repr):
             if source in self.rows:
@@ -190,39 +197,48 @@ class Model:
                 right = source in self.sources or (source, photo) not in self.retired
                 right |= source in self.disturbed
             if right and photo.seed == seed and not self.is_barred(source, photo):
-                found[source, photo.made_from] = File(source, photo, image)
+                found[source, photo.made_from] = Published(source, photo, images)
         assert found, f"{name} shows picture {seed}, and must not be public"
         return list(found.values())
 
     def check_what_is_due(self, public, due):
         for source, name in due.items():
             photo = self.sources[source]
-            weak = self.options["--max-ratio"] == STRICT and self.may_be_weak(photo)
-            if not (weak or self.may_be_barred(source, photo)):
-                captions = {photo.caption if self.options["--metadata"] == "safe" else None}
-                captions |= {None} if self.may_keep_less else set()
-                assert name in public, f"{source} is not public as {name}"
-                assert public[name][0] == photo.seed, f"{name} is not {source}"
-                assert public[name][1] in captions, f"{name} has the wrong caption"
+            captions = {photo.caption if self.options["--metadata"] == "safe" else None}
+            captions |= {None} if self.may_keep_less else set()
+            if self.may_be_barred(source, photo):
+                continue
+            is_strict = self.options["--max-ratio"] == STRICT
+            for rendition in self.wanted:
+                file = public.get((name, rendition))
+                if not (is_strict and self.may_be_weak(photo, rendition)):
+                    assert file, f"{source} is not public as {name} {rendition}"
+                    assert file[0] == photo.seed, f"{name} is not {source}"
+                    assert file[1] in captions, f"{name} has the wrong caption"
+                elif is_strict and ratio_of(photo.seed, 0, rendition) > float(STRICT):
+                    assert not file or self.may_keep_less or photo.made_from, f"{name} is weak"
+            unwanted = {rendition for n, rendition in public if n == name} - self.wanted
+            assert not unwanted or self.may_keep_less, f"{name} still has {unwanted}"
 
     def check_what_has_gone(self, files):
         """No file is lost or replaced without a cause."""
-        for name, (source, photo, image) in self.public.items():
+        for name, (source, photo, images) in self.public.items():
             if source in self.disturbed or self.may_be_barred(source, photo):
                 continue
-            now = next((file for file in files.get(name, ()) if file.source == source), None)
-            if not now:
-                weak = self.may_replace and self.may_be_weak(photo)
-                superseded = photo.seed in self.edited and (
-                    self.may_pay_twice or source not in self.rows
-                )
-                assert weak or superseded, f"{name} was lost"
-            elif not (self.may_replace or photo.seed in self.edited):
-                assert now.image == image, f"{name} was replaced unasked"
+            now = next((file.images for file in files.get(name, ()) if file.source == source), {})
+            for rendition, image in images.items():
+                if rendition not in now:
+                    unfit = self.may_be_weak(photo, rendition) or rendition not in self.wanted
+                    superseded = photo.seed in self.edited and (
+                        self.may_pay_twice or source not in self.rows
+                    )
+                    assert (unfit and self.may_replace) or superseded, f"{name} was lost"
+                elif not (self.may_replace or photo.seed in self.edited):
+                    assert now[rendition] == image, f"{name} was replaced unasked"
 
     def check_solves(self, solves):
-        """No picture is solved twice under the same settings, unless a cache or a run was lost."""
-        solves = [(seed, str(steps)) for seed, steps in solves]
+        """No file is solved twice under the same settings, unless a cache or a run was lost."""
+        solves = [(seed, str(steps), rendition) for seed, steps, rendition in solves]
         copied = {photo.seed for photo in self.sources.values() if photo and photo.made_from}
         originals = [solve for solve in solves if solve[0] not in copied]
         assert len(originals) == len(set(originals))
@@ -231,6 +247,6 @@ class Model:
             pruned = {f.photo.seed for f in self.public.values() if f.source not in self.sources}
             spared = pruned if self.disturbed else set()
             assert {
-                seed for seed, _ in self.paid & set(originals)
+                seed for seed, *_ in self.paid & set(originals)
             } <= spared | self.maybe_barred_seeds
         self.paid |= set(originals)

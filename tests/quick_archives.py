@@ -1,5 +1,6 @@
 """An archive whose runs need no torch, for tests that make many."""
 
+import copy
 import dataclasses
 import functools
 import io
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from archives import Archive, command, files_in, picture
-from dctshield.photos import with_mark
+from dctshield.photos import shrunk, with_mark
 from stand_ins import PlainShield
 
 CAPTION = 0x010E
@@ -35,6 +36,12 @@ class ScriptedShield(PlainShield):
         result = super().protect(noisy, preset)
         weak = settings.is_weak({"": ratio}, {}, 30.0)
         return with_mark(dataclasses.replace(result, latent_ratio=ratio, weak=weak), settings)
+
+    def file(self, photo, rendition, preset=None, progress=None):
+        """The settings of a rendition's solve have its side as `max_side`."""
+        shield = copy.copy(self)
+        shield.settings = self.settings.for_rendition(rendition)
+        return shield.protect(shrunk(photo, rendition.side), preset)
 
 
 def seed_of(pixels):
@@ -96,6 +103,14 @@ class QuickArchive(Archive):
         folder = folder or self.output / "images"
         return {name: (folder / name).read_bytes() for name in files_in(folder)}
 
+    def purged(self):
+        """The paths in the purge lists. It deletes the lists, as a job that purges a CDN does."""
+        lists = list(self.output.glob("purge/*"))
+        paths = {line for path in lists for line in path.read_text().splitlines()}
+        for path in lists:
+            path.unlink()
+        return sorted(paths)
+
     def problems(self):
         return command("verify", self.output, "--json").json["problems"]
 
@@ -115,4 +130,4 @@ def caption_in(data):
 
 
 def seed_in(data):
-    return seed_of(np.asarray(Image.open(io.BytesIO(data))))
+    return seed_of(np.asarray(Image.open(io.BytesIO(data)).convert("RGB")))

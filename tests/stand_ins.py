@@ -23,12 +23,13 @@ class PlainShield:
         return 1.0
 
     def protect(self, photo, preset=None, progress=None):
-        data = samples.encoded(Image.fromarray(photo.pixels.squeeze()), "JPEG")
+        kind = "webp" if self.settings.format == "webp" else "jpeg"
+        data = samples.encoded(Image.fromarray(photo.pixels.squeeze()), kind.upper())
         width, height = photo.size
         figures = {"latent_ratio": 0.5, "psnr": 30.0, "ssim": 0.9, "steps": 2, "seconds": 1.0}
         result = Protected(
             data=with_metadata(data, photo),
-            format="jpeg",
+            format=kind,
             width=width,
             height=height,
             weak=False,

@@ -23,6 +23,7 @@ def of_run(run_file: Mapping[str, Any]) -> list[str]:
     took = terminal.duration(run_file["seconds"])
     lines = [f"Finished in {took}: {terminal.counts(totals, STATUSES)}."]
     lines += terminal.failure_lines(totals["failures"])
+    lines += rendition_lines(totals["renditions"])
     lines.append(f"Published files: {effects(totals)}.")
     if totals["mean_latent_ratio"] is not None:
         means = totals["mean_latent_ratios"]
@@ -41,7 +42,20 @@ def of_run(run_file: Mapping[str, Any]) -> list[str]:
         *notes(totals, _NOTES),
         f"Images:  {run_file['images']}",
         f"Results: {output}/results/run_id={run_file['run_id']}",
+        *purge_lines(run_file["purge_list"]),
     ]
+
+
+def rendition_lines(counts: Mapping[str, Any]) -> list[str]:
+    statuses = ("protected", "weak", "failed")
+    if not any(counts[status] for status in statuses):
+        return []
+    return [f"Renditions: {terminal.counts(counts, statuses)}."]
+
+
+def purge_lines(purge_list: str | None) -> list[str]:
+    advice = "A CDN may still serve what was replaced or removed. Purge the paths in"
+    return [f"{advice} {purge_list}"] if purge_list else []
 
 
 def effects(totals: Mapping[str, Any]) -> str:

@@ -109,7 +109,7 @@ def test_s3_with_the_images_in_their_own_bucket(tiny_vae, caplog):
         store.write(f"{s3.url}/in/a.jpg", samples.encoded(picture(0), "JPEG"))
         store.write(f"{s3.url}/in/b.png", samples.encoded(picture(1)))
         store.write(f"{s3.url}/in/m.csv", b"uri,preset\na.jpg,\nb.png,paper\nabsent.jpg,\n")
-        public = ("--images-output", "s3://public")
+        public = ("--images-output", "s3://public", "--cache-control", "public, max-age=60")
         printed = protect(s3, f"{s3.url}/in/m.csv", f"{s3.url}/out", tiny_vae, *public)
         assert printed.status == 3, printed.err
         types_ = {
@@ -117,11 +117,23 @@ def test_s3_with_the_images_in_their_own_bucket(tiny_vae, caplog):
         }
         assert types_ == {"public/a.jpg": "image/jpeg", "public/b.png": "image/png"}
 
+        # A later run remembers the header.
+        more = ("--renditions", "16.webp,16.avif")
+        protect(s3, f"{s3.url}/in/m.csv", f"{s3.url}/out", tiny_vae, *more)
+        for key, kind in {
+            "a.jpg": "jpeg",
+            "_16/a.jpg.webp": "webp",
+            "_16/b.png.avif": "avif",
+        }.items():
+            head = buckets.call_s3("head_object", Bucket="public", Key=key)
+            assert head["ContentType"] == f"image/{kind}"
+            assert head["CacheControl"] == "public, max-age=60"
+
         options = ("--output-storage-options", json.dumps(s3.options))
-        assert command("verify", f"{s3.url}/out", "--json", *options).json["sound"] == 2
+        assert command("verify", f"{s3.url}/out", "--json", *options).json["sound"] == 6
         stored = [
             store.read(e.uri) for e in store.files(f"{s3.url}/out") if e.uri.endswith(".json")
         ]
         rows = table(store, f"{s3.url}/out/results") + table(store, f"{s3.url}/out/current")
-    assert len(stored) == 4
+    assert len(stored) == 5
     assert s3.options["secret"] not in f"{stored} {rows} {printed} {caplog.text}"

@@ -8,7 +8,7 @@ variables {
   input        = "gs://archive/photos"
   release      = "v1"
   alert_emails = ["alerts@example.com"]
-  # The Python tests run this request with a random VAE, against which no photo passes the floor.
+  # The Python tests run this request with a random VAE, against which no photo passes the limit.
   options = { max_ratio = "inf", steps = 4 }
 }
 

@@ -27,9 +27,12 @@ def execute(args: argparse.Namespace) -> int:
 
 def _lines(expected: dict[str, Any]) -> list[str]:
     rest = ("unchanged", "weak", "failed", "skipped", "deferred", "duplicates")
+    count = expected["renditions_to_solve"]
+    renditions = f" and {count:,} renditions" if count else ""
     lines = [
         f"{expected['rows']:,} rows, of which {expected['to_do']:,} need work.",
-        f"Work:    {terminal.counts(expected['reasons'])}",
+        f"Work:    {terminal.counts(expected['reasons']).replace('floor', 'limit')}",
+        f"Solves:  up to {expected['to_solve']:,} photos" + renditions,
         f"No work: {terminal.counts(expected, rest)}",
         *terminal.failure_lines(expected["failures"]),
         f"Published files: up to {summary.effects(expected)}.",
@@ -41,6 +44,6 @@ def _lines(expected: dict[str, Any]) -> list[str]:
             f"Estimate: {expected['estimated_gpu_hours']:,.2f} hours of {speed['device']}, at "
             f"{speed['seconds_per_photo']:.3g} s a photo as in run {speed['run_id']}."
         )
-    elif expected["to_solve"]:
+    elif expected["to_solve"] or count:
         lines.append("No estimate yet: protect with these settings and --limit 20 to measure one.")
     return lines

@@ -7,13 +7,14 @@ you add --reprotect or --keep-published.
 examples:
   dctshield protect photos/ --output out/
   dctshield protect photos.csv --output trial/ --max-side 128        (a trial on a CPU)
+  dctshield protect photos/ --output site/ --renditions 1200,640,640.webp
   dctshield protect 'gs://archive/lists/*.csv' --output gs://protected/archive --limit 1000
 
 Beam's own options, such as --runner and --direct_num_workers, pass through.
 
 exit status:
-  0 no failed or weak row   3 some failed or weak rows   2 wrong usage or settings
-  1 the run broke           130 interrupted
+  0 nothing failed or is weak   3 some photos or renditions failed or are weak
+  1 the run broke               2 wrong usage or settings   130 interrupted
 """
 
 from __future__ import annotations
@@ -42,4 +43,6 @@ def execute(args: argparse.Namespace) -> int:
         return exits.OK
     terminal.show(finished, summary.of_run(finished), args.json)
     totals = finished["totals"]
-    return exits.SOME_FAILED if totals["failed"] or totals["weak"] else exits.OK
+    # The last two also count renditions.
+    troubles = (totals[key] for key in ("failed", "weak", "failures", "weak_files"))
+    return exits.SOME_FAILED if any(troubles) else exits.OK

@@ -13,7 +13,7 @@ import argparse
 from typing import Any
 
 from dctshield import SettingsError
-from dctshield_pipeline import arguments, exits, terminal
+from dctshield_pipeline import arguments, exits, summary, terminal
 from dctshield_transforms import RunOptions
 from dctshield_transforms.archive import prune
 from dctshield_transforms.storage import Store
@@ -59,23 +59,30 @@ def execute(args: argparse.Namespace) -> int:
         plan = prune.unlisted(output, listed, all_gone=options.all_gone)
     else:
         plan = prune.orphans(output, sources, all_gone=options.all_gone)
-    if args.yes:
-        prune.carry_out(output, plan)
-    photos = [(r.source.source_uri, r.file and r.file.output_uri) for r in plan.records]
-    photos += [(uri, None) for uri in plan.unknown]
+    purge_list = prune.carry_out(output, plan) if args.yes else None
+    photos = [(r.source.source_uri, [f.output_uri for f in r.files]) for r in plan.records]
+    photos += [(uri, []) for uri in plan.unknown]
     result = {
         "deleted": args.yes,
-        "count": sum(bool(uri) for _, uri in photos),
+        "count": sum(len(uris) for _, uris in photos),
         "unknown": plan.unknown,
-        "photos": [{"source_uri": source, "output_uri": uri} for source, uri in photos],
+        "purge_list": purge_list,
+        "photos": [
+            {"source_uri": source, "output_uri": next(iter(uris), None), "renditions": uris[1:]}
+            for source, uris in photos
+        ],
     }
-    terminal.show(result, _lines(result), args.json)
+    terminal.show(result, _lines(result) + summary.purge_lines(purge_list), args.json)
     return exits.SOME_FAILED if args.takedown and (plan.unknown or not listed) else exits.OK
 
 
 def _lines(result: dict[str, Any]) -> list[str]:
     photos = result["photos"]
-    lines = [p["output_uri"] or f"{p['source_uri']} (has no output)" for p in photos[:_MAX_LINES]]
+    lines = [
+        (photo["output_uri"] or f"{photo['source_uri']} (has no output)")
+        + f" and its renditions ({len(photo['renditions'])})" * bool(photo["renditions"])
+        for photo in photos[:_MAX_LINES]
+    ]
     if len(photos) > _MAX_LINES:
         lines.append(f"and {len(photos) - _MAX_LINES:,} more; --json lists them all")
     if unknown := result["unknown"]:

@@ -33,6 +33,7 @@ def status_of(output: Output) -> dict[str, Any]:
         "output": output.url,
         "photos": {status: totals.statuses[status] for status in _PHOTO_STATUSES},
         **{key: counts[key] for key in ("failures", "weak_files", "weakest", "masked", "paused")},
+        "renditions": {status: counts["renditions"][status] for status in _PHOTO_STATUSES},
         "last_run": next(run_files.finished_runs(output), None),
         "unfinished_runs": run_files.unfinished(output),
     }
@@ -40,6 +41,7 @@ def status_of(output: Output) -> dict[str, Any]:
 
 def _lines(state: dict[str, Any]) -> list[str]:
     lines = [f"Photos: {terminal.counts(state['photos'])}"]
+    lines += summary.rendition_lines(state["renditions"])
     lines += terminal.failure_lines(state["failures"])
     lines += summary.weak_lines(state, state["output"]) + summary.notes(state, ("masked", "paused"))
     if last := state["last_run"]:

@@ -20,14 +20,15 @@ from dctshield_transforms.archive import (
     Cause,
     Plan,
     Review,
-    SumRows,
+    Sum,
+    Totals,
     decide,
     open_output,
     run_files,
 )
 from dctshield_transforms.manifests import check_input
 
-_TO_SOLVE = "to solve"
+_TO_SOLVE, _RENDITIONS = "to solve", "renditions to solve"
 
 
 def forecast(run: Run, options: PipelineOptions) -> dict[str, Any]:
@@ -37,13 +38,17 @@ def forecast(run: Run, options: PipelineOptions) -> dict[str, Any]:
     work, settled, facts = counts["work"], counts["settled"], counts["facts"]
     reasons = {reason: work.reasons[reason] for reason in REASONS}
     to_do, to_solve = sum(reasons.values()), facts.get(_TO_SOLVE, 0)
-    speed = _speed(run)
-    hours = to_solve * speed["seconds_per_photo"] / 3600 if speed else None if to_solve else 0.0
+    speed, renditions = _speed(run), facts.get(_RENDITIONS, 0)
+    hours = None if to_solve or renditions else 0.0
+    if speed:
+        seconds = to_solve * speed["seconds_per_photo"]
+        hours = (seconds + renditions * speed["seconds_per_rendition"]) / 3600
     known = settled.as_json()
     return {
         "rows": work.statuses.total() + known["rows"],
         "to_do": to_do,
         "to_solve": to_solve,
+        "renditions_to_solve": renditions,
         **{effect: facts.get(effect, 0) for effect in (*EFFECTS, "orphaned")},
         "new": reasons["new"],
         "changed": reasons["changed"],
@@ -72,8 +77,8 @@ def _counts(run: Run, options: PipelineOptions) -> dict[str, Any]:
                 | beam.CombinePerKey(sum)
             )
             counts = {
-                "work": work.rows | "TotalWork" >> beam.CombineGlobally(SumRows()),
-                "settled": plan["settled"] | "TotalSettled" >> beam.CombineGlobally(SumRows()),
+                "work": work.rows | "TotalWork" >> beam.CombineGlobally(Sum(Totals)),
+                "settled": plan["settled"] | "TotalSettled" >> beam.CombineGlobally(Sum(Totals)),
                 "facts": facts | beam.combiners.ToDict(),
             }
             for name, count in counts.items():
@@ -86,15 +91,20 @@ def _counts(run: Run, options: PipelineOptions) -> dict[str, Any]:
 def _expect_of_work(task: Any, context: Any) -> Iterator[Any]:
     decision = decide(task, context.rules)
     yield from decision.rows
-    yield TaggedOutput("facts", (_TO_SOLVE, int(decision.may_solve and task.reason != "moved")))
-    yield TaggedOutput("facts", (decision.effect or "", 1))
+    published = task.record.published if task.record else ()
+    for rendition, need in decision.needs.items():
+        solves = int(need.may_solve and task.reason != "moved")
+        yield TaggedOutput("facts", (_RENDITIONS if rendition else _TO_SOLVE, solves))
+        yield TaggedOutput("facts", (need.effect or "", int(rendition in published)))
 
 
 def _expect_of_amendment(amendment: Any) -> Iterator[tuple[str, int]]:
     if amendment.unpublishes and amendment.cause != Cause.SECOND_NAME:
-        yield "removed", 1
-    elif amendment.cause in (Cause.METADATA, Cause.ORPHAN):
-        yield "rewritten" if amendment.cause == Cause.METADATA else "orphaned", 1
+        yield "removed", len(amendment.before.published)
+    elif amendment.cause == Cause.METADATA:
+        yield "rewritten", len(amendment.before.published)
+    elif amendment.cause == Cause.ORPHAN:
+        yield "orphaned", 1
 
 
 def _keep(count: Any, file: Path) -> None:
@@ -104,9 +114,15 @@ def _keep(count: Any, file: Path) -> None:
 def _speed(run: Run) -> dict[str, Any] | None:
     for earlier in run_files.finished_runs(open_output(run)):
         totals = earlier["totals"]
-        if totals["solved"] and earlier["settings_hash"] == run.settings.settings_hash:
+        if totals["solved"] and earlier["settings_hash"] == run.recorded_settings.settings_hash:
+            more = totals.get("renditions") or {"solved": 0, "solver_seconds": 0}
+            photo = (totals["solver_seconds"] - more["solver_seconds"]) / totals["solved"]
             return {
-                "seconds_per_photo": totals["solver_seconds"] / totals["solved"],
+                "seconds_per_photo": photo,
+                # Until one has been timed, a rendition is taken to cost as much as a main file.
+                "seconds_per_rendition": (
+                    more["solver_seconds"] / more["solved"] if more["solved"] else photo
+                ),
                 "device": ", ".join(totals["devices"]),
                 "run_id": earlier["run_id"],
             }

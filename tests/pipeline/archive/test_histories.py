@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import os
 import random
+import re
 import shutil
 import threading
 
@@ -24,7 +25,20 @@ SOURCES = [f"{folder}{number}.jpg" for folder in ("", "trip/") for number in ran
 #: Some public names are those of other photos' sources.
 NAMES = [f"{folder}{number}.jpg" for folder in ("", "x/", "y/") for number in range(4)]
 OPTIONS = {"--steps": ["2", "3"], "--max-ratio": ["0.9", STRICT], "--metadata": ["safe", "none"]}
+OPTIONS["--renditions"] = ["", "20", "16.webp", "20,16.webp"]
+#: Each rendition by its side.
+RENDITIONS = {None: "", 20: "20", 16: "16.webp"}
 NIGHTS = 6
+
+
+def place_of(path):
+    """The name and the rendition of a public file."""
+    side, name = re.fullmatch(r"(?:_(\d+)/)?(.*?)(?:\.webp)?", path).groups()
+    return name, RENDITIONS[side and int(side)]
+
+
+def solve_of(seed, settings):
+    return seed, settings.steps, RENDITIONS[settings.max_side]
 
 
 class Storage:
@@ -79,13 +93,16 @@ class History:
 
     def __init__(self, archive, storage, dice):
         self.archive, self.storage, self.dice = archive, storage, dice
-        archive.ratio = lambda photo, settings: ratio_of(seed_of(photo.pixels), settings.steps)
+        archive.ratio = lambda photo, settings: ratio_of(*solve_of(seed_of(photo.pixels), settings))
         self.model = Model({option: values[0] for option, values in OPTIONS.items()})
+        self.model.options["--renditions"] = dice.choice(OPTIONS["--renditions"])
+        #: All that a CDN may have fetched since it was last purged, as pairs of a path and bytes.
+        self.cached = set()
         self.has_manifest, self.moves = dice.random() < 0.7, itertools.count()
         self.actions = [self.add, self.edit, self.edit, self.caption, self.rename, self.rename]
         self.actions += [self.copy, self.copy_a_public_file, self.delete, self.spoil, self.renumber]
         self.actions += [self.move_the_root, self.take_down, self.prune, self.delete_caches]
-        self.actions += [self.change_an_option] * 2 + [self.troubled_run] * 5
+        self.actions += [self.change_an_option] * 3 + [self.troubled_run] * 5
         if self.has_manifest:
             self.actions += [self.permute_names, self.give_new_names, self.break_a_row] * 2
             self.actions += [self.unlist]
@@ -141,12 +158,13 @@ class History:
         self.put(new, self.model.sources[source])
 
     def copy_a_public_file(self, source, new):
-        public = self.archive.published()
+        public = {place_of(path): data for path, data in self.archive.published().items()}
         for name, file in self.model.public.items():
             if file.source == source and not file.photo.made_from and self.model.quiet:
                 (self.archive.photos / new).parent.mkdir(exist_ok=True)
-                (self.archive.photos / new).write_bytes(public[name])
-                self.put(new, Photo(file.photo.seed, caption_in(public[name]), made_from=source))
+                data = public[name, self.dice.choice(sorted(file.images))]
+                (self.archive.photos / new).write_bytes(data)
+                self.put(new, Photo(file.photo.seed, caption_in(data), made_from=source))
                 self.model.descent.add((source, file.photo.seed))
 
     def delete(self, source, _):
@@ -172,7 +190,7 @@ class History:
 
     def files_of_known_photos(self):
         public = self.archive.published().items()
-        return [data for name, data in public if self.model.is_surely_original(name)]
+        return [data for path, data in public if self.model.is_surely_original(place_of(path)[0])]
 
     def prune(self, *_):
         self.model.prune()
@@ -192,7 +210,7 @@ class History:
 
     def change_an_option(self, *_):
         option, options = self.dice.choice([*OPTIONS]), self.model.options
-        [options[option]] = set(OPTIONS[option]) - {options[option]}
+        options[option] = self.dice.choice([v for v in OPTIONS[option] if v != options[option]])
 
     def permute_names(self, *_):
         rows = self.model.rows
@@ -240,6 +258,7 @@ class History:
         archive.take()
         while True:
             before = archive.published()
+            self.cached.update(before.items())
             with self.storage.breaking(*trouble) as sides:
                 printed = archive.protect(*words, *sides, source=source)
             print("  run", words, trouble, printed.status, printed.err.splitlines()[-1:])
@@ -257,8 +276,8 @@ class History:
 
     def public(self):
         return {
-            name: (seed_in(data), caption_in(data), read_marker(data)["image"])
-            for name, data in self.archive.published().items()
+            place_of(path): (seed_in(data), caption_in(data), read_marker(data)["image"])
+            for path, data in self.archive.published().items()
         }
 
     def night(self):
@@ -267,13 +286,14 @@ class History:
         print(
             "   ", self.model.rows, self.model.sources, {n: f[:2] for n, f in self.public().items()}
         )
-        self.model.check_solves([(seed, settings.steps) for seed, settings in self.archive.solves])
+        self.model.check_solves([solve_of(*solve) for solve in self.archive.solves])
         self.model.check(self.public())
         self.check_the_stored_state()
 
     def check_the_stored_state(self):
         archive, published = self.archive, self.archive.published()
-        rows = [row for row in archive.current() if row["status"] == "protected"]
+        files = (file for row in archive.current() for file in (row, *row["renditions"]))
+        rows = [file for file in files if file["status"] == "protected"]
         assert sorted((row["output_path"], row["output_sha256"]) for row in rows) == [
             (f"images/{name}", sha256(data)) for name, data in published.items()
         ]
@@ -281,6 +301,9 @@ class History:
             for data in archive.published(archive.output / folder).values():
                 assert read_marker(data)["weak"] == (folder == "weak")
         assert set(archive.problems()) <= {"duplicate"}
+        stale = {f"/{path}" for path, _ in self.cached.difference(published.items())}
+        assert stale <= set(archive.purged())
+        self.cached = set(published.items())
         for folder in ("state", "pictures/set-aside"):
             assert files_in(archive.output / folder) == []
 

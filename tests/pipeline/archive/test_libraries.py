@@ -7,8 +7,11 @@ import shutil
 import pytest
 from PIL import Image
 
-from archives import command
+import eager_beam
+from archives import command, files_in
+from dctshield import WorkerError
 from dctshield.photos import metadata
+from dctshield_transforms.archive import Ledger, Output
 from dctshield_transforms.archive.model import changes
 from dctshield_transforms.archive.plan import context, judge
 from dctshield_transforms.manifests import system_folders
@@ -77,12 +80,12 @@ def test_what_an_earlier_scan_published_from_a_recycle_bin_goes(quick, monkeypat
     assert f"{quick.photos}/#recycle is a recycle bin" in printed.out
 
 
-def test_a_file_of_another_format_takes_the_place_of_the_first(archive):
-    archive.add("a.jpg")
-    archive.protect()
-    assert archive.protect("--format", "webp", "--reprotect").status == 0
-    assert archive.images() == ["a.jpg.webp"]
-    assert command("verify", archive.output).status == 0
+def test_a_file_of_another_format_takes_the_place_of_the_first(quick):
+    quick.add("a.jpg")
+    quick.protect()
+    totals = quick.totals("--format", "webp", "--reprotect")
+    assert (totals["replaced"], totals["removed"], quick.problems()) == (1, 0, {})
+    assert (quick.images(), quick.purged()) == (["a.jpg.webp"], ["/a.jpg"])
 
 
 def test_the_likeness_is_recorded_and_judged_by_its_own_limit(quick, monkeypatch):
@@ -104,6 +107,64 @@ def test_the_likeness_is_recorded_and_judged_by_its_own_limit(quick, monkeypatch
         {"a.jpg": 0.4},
         0,
     )
+
+
+def test_scramble_with_the_real_solver(archive):
+    archive.add("a.jpg", size=(64, 48))
+
+    def run(limit, *more):
+        options = ("--preset", "scramble", "--edit-range", "32-48", "--tuning", "off")
+        with eager_beam.running():
+            return archive.protect(*options, "--renditions", 40, "--max-likeness", limit, *more)
+
+    assert run("inf").status == 0
+    [row] = archive.rows()
+    files = row, *row["renditions"]
+    assert all(f[c] for f in files for c in ("likeness", "source_likeness", "control_likeness"))
+    assert row["likeness"] != row["renditions"][0]["likeness"]
+    assert "(was inf, now 1e-06) would remove 2 published files" in run(1e-6).err
+    assert (run(1e-6, "--reprotect").status, archive.images()) == (3, [])
+    assert (run("inf").status, archive.outcomes("reason")) == (0, {"a.jpg": "floor"})
+    assert archive.outcomes("output_sha256") == {"a.jpg": row["output_sha256"]}
+    assert command("verify", archive.output, "--measure", "--json").json["sound"] == 2
+
+    ledger = Ledger(Output.open(str(archive.output)))
+    [record] = ledger.records()
+    boasting = tuple(file._replace(likeness=file.likeness - 0.1) for file in record.files)
+    ledger.add(record._replace(files=boasting, recorded_at="9999"))
+    found = command("verify", archive.output, "--measure", "--json").json["examples"]
+    assert [problem["detail"].split()[0] for problem in found] == ["likeness"] * 2
+
+
+def test_a_photo_that_needed_no_step_counts_as_solved(quick, monkeypatch):
+    def one_pass(shield, photo, preset=None, progress=None, real=ScriptedShield.protect):
+        return dataclasses.replace(real(shield, photo), steps=0)
+
+    monkeypatch.setattr(ScriptedShield, "protect", one_pass)
+    quick.add("a.jpg")
+    totals = quick.totals()
+    assert (totals["solved"], totals["solver_seconds"], totals["mean_latent_ratio"]) == (1, 1, 0.5)
+
+
+def test_the_secrets_in_a_proposers_url_are_never_stored(quick, monkeypatch):
+    def run(night, *more):
+        url = f"https://me:hunter{night}@127.0.0.1:1/w?X-Amz-Signature=hunter{night}&token=hunter"
+        printed = quick.protect("--proposer", url, "--renditions", 20, "--json", *more)
+        names = (name for name in files_in(quick.output) if not name.endswith(".parquet"))
+        stored = [(quick.output / name).read_bytes() for name in names]
+        assert "hunter" not in f"{printed} {stored} {quick.rows()} {quick.current()}"
+        return printed
+
+    def unloadable(shield, settings, read):
+        raise WorkerError(f"cannot load the proposer {settings.proposer}")
+
+    quick.add("a.jpg")
+    assert "127.0.0.1:1/w" in run(1).json["settings"]["proposer"]
+    totals = run(2, "--reprotect").json["totals"]
+    assert (totals["unchanged"], totals["outdated"], quick.take()[1]) == (1, 0, 2)
+    quick.add("b.jpg")
+    monkeypatch.setattr(ScriptedShield, "__init__", unloadable)
+    assert "cannot load the proposer" in run(3).err
 
 
 def test_a_sites_own_copies_in_other_formats_are_left_alone(quick):

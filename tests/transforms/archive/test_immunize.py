@@ -1,6 +1,7 @@
 """The transforms inside a pipeline of one's own."""
 
 import collections
+import dataclasses
 import random
 
 import apache_beam as beam
@@ -43,15 +44,18 @@ def test_two_workers_load_the_model_once_a_process(tmp_path, tiny_vae, mode, loa
     names = [f"{number:02}.jpg" for number in range(12)]
     archive.add(*names)
     manifest = archive.manifest(*names, "absent.jpg")
-    run = Run(input=manifest, output=archive.output, settings=archive.settings())
+    settings = dataclasses.replace(archive.settings(), renditions="16")
+    run = Run(input=manifest, output=archive.output, settings=settings)
     graph = pipeline("--direct_num_workers=2", f"--direct_running_mode={mode}")
     immunized = graph | ReadManifests(run.manifests) | Immunize(run)
     _ = immunized.rows | WriteResults(run)
     counters = finish(graph)
     assert (counters["rows_protected"], counters["rows_failed"]) == (12, 1)
     assert counters["model_loads"] == loads
-    assert archive.images() == names
-    assert len(archive.rows()) == 13
+    assert archive.images() == [*names, *(f"_16/{name}" for name in names)]
+    assert [[file["width"] for file in row["renditions"]] for row in archive.rows()] == [
+        [16]
+    ] * 12 + [[]]
 
 
 def test_retried_bundles_give_each_row_once_and_solve_nothing_twice(

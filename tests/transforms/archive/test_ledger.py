@@ -1,5 +1,6 @@
 import io
 import typing
+from collections.abc import Sequence
 from unittest import mock
 
 import pyarrow as pa
@@ -10,8 +11,8 @@ from hypothesis import strategies as st
 
 from dctshield_transforms import Run, RunError
 from dctshield_transforms.archive.model import rows
-from dctshield_transforms.archive.model.records import Failure, File, Record, Source
-from dctshield_transforms.archive.model.rows import ResultRow
+from dctshield_transforms.archive.model.records import Failure, Record, Source
+from dctshield_transforms.archive.model.rows import File, ResultRow
 from dctshield_transforms.archive.state import ledger, run_files
 from dctshield_transforms.archive.state.output import Output
 from dctshield_transforms.storage import sha256
@@ -68,8 +69,8 @@ def test_a_pending_record_counts_once_its_file_is_there(book, output):
     run = Run(input=".", output=output.url)
     run_files.mark_running(output, run)
     book.add(done(FIRST, "1", data=b"old"))
-    book.add(done(FIRST, "2", data=b"new"), pending=run.id)
-    book.add(done(SECOND, "2", data=b"never written"), pending=run.id)
+    book.announce(done(FIRST, "2", data=b"new"), run.id, [""], None)
+    book.announce(done(SECOND, "2", data=b"never written"), run.id, [""], None)
     for data, counting in ((b"old", "1"), (b"new", "2")):
         output.write(f"images/{FIRST}.jpg", data)
         book.fold("00")
@@ -81,6 +82,7 @@ def test_a_pending_record_counts_once_its_file_is_there(book, output):
 
 def test_a_record_holds_every_column_of_its_row():
     values = {str: "x", int: 7, float: 0.5, bool: True}
+    values[Sequence[File]] = (File("weak", "x", rendition="9"), File("failed", rendition="8"))
     filled = {
         column: values.get(hint) or values[typing.get_args(hint)[0]]
         for column, hint in typing.get_type_hints(ResultRow).items()
@@ -112,6 +114,10 @@ COLUMNS = {
     "aliases": st.lists(st.text(), max_size=2).map(tuple),
     "latent_ratios": st.dictionaries(st.text(), st.floats(0, 2), max_size=2),
 }
+RENDITION = st.tuples(st.text(), COLUMNS["latent_ratios"]).map(
+    lambda drawn: File("weak", error=drawn[0], latent_ratios=drawn[1])
+)
+COLUMNS["renditions"] = st.lists(RENDITION, max_size=2).map(tuple)
 
 
 @given(st.lists(st.fixed_dictionaries(COLUMNS).map(lambda columns: ResultRow(**columns))))

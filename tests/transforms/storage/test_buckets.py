@@ -87,14 +87,16 @@ def test_a_large_file_is_refused_unread(store, folder, monkeypatch):
     assert raised.value.kind == "too_large"
 
 
-def test_buckets_keep_content_type_and_checksum(store, folder):
+def test_buckets_keep_headers_and_checksum(store, folder):
     backend = store._backend(folder)
     if not isinstance(backend, Bucket):
         pytest.skip("a disk has neither")
     for name in "ab":
-        store.write(f"{folder}/{name}", b"same", "image/jpeg")
+        store.write(f"{folder}/{name}", b"same", "image/jpeg", cache_control="max-age=60")
     found = backend.fs.info(f"{folder}/a")
     assert found.get("contentType", found.get("ContentType")) == "image/jpeg"
+    if folder.startswith("gs://"):  # S3's header is looked at in tests/pipeline/test_buckets.py.
+        assert found["cacheControl"] == "max-age=60"
     assert len({entry.version for entry in store.files(folder)}) == 1
 
 

@@ -14,9 +14,9 @@ from .model.totals import EFFECTS as EFFECTS
 from .model.totals import Causes as Causes
 from .model.totals import Totals as Totals
 from .plan.decide import decide as decide
+from .plan.joins import Sum as Sum
 from .plan.observe import Plan as Plan
 from .plan.review import Review as Review
-from .results import SumRows as SumRows
 from .state import run_files as run_files
 from .state.ledger import Ledger as Ledger
 from .state.output import Output as Output

@@ -16,15 +16,15 @@ from dctshield import SettingsError
 from dctshield_transforms.archive.apply import files
 from dctshield_transforms.archive.apply.attempt import Outcome, Worker, attempt
 from dctshield_transforms.archive.apply.sweep import sweep
-from dctshield_transforms.archive.model.rows import SCHEMA_VERSION, STATUSES, ResultRow
+from dctshield_transforms.archive.model.rows import SCHEMA_VERSION, STATUSES, File, ResultRow
 from dctshield_transforms.archive.model.run import Run
-from dctshield_transforms.archive.model.task import DEFERRED, Cause
+from dctshield_transforms.archive.model.task import DEFERRED, REMOVED, Cause
 from dctshield_transforms.archive.model.totals import was_solved
 from dctshield_transforms.archive.plan import guard
 from dctshield_transforms.archive.plan.context import Context
 from dctshield_transforms.archive.plan.observe import Plan
 from dctshield_transforms.archive.plan.review import Review
-from dctshield_transforms.archive.state import run_files
+from dctshield_transforms.archive.state import purges, run_files
 from dctshield_transforms.archive.state.ledger import Ledger, shard_of
 from dctshield_transforms.archive.state.output import Output
 from dctshield_transforms.runtime.bundles import NAMESPACE, OverlappingDoFn, record_solve
@@ -139,6 +139,7 @@ def _end(context: Any, swept: list[Any], counts: Any) -> bool:
     run, output, no_photos = context.run, context.output, counts[Cause.NO_PHOTO]
     if not counts[DEFERRED]:
         files.clear_set_aside(output)
+    done = collections.Counter(removed=counts[REMOVED], to_purge=purges.gather(output, run.id))
     cause = None
     if faults := [fault for shard in swept for fault in shard.faults]:
         cause = f"{len(faults):,} files could not be removed or rewritten; run again: {faults[0]}"
@@ -151,7 +152,7 @@ def _end(context: Any, swept: list[Any], counts: Any) -> bool:
     if cause:
         run_files.mark_stopped(output, run, cause)
         raise RunError(cause)
-    run_files.note_sweep(output, run, sum((s.counts for s in swept), collections.Counter()))
+    run_files.note_sweep(output, run, sum((s.counts for s in swept), done))
     return True
 
 
@@ -174,8 +175,9 @@ class _Work(OverlappingDoFn):
 
     def outputs(self, outcome: Outcome, _: list[Any]) -> Iterator[Any]:
         rows, ends = outcome
-        if was_solved(rows[0]):
-            record_solve(rows[0].seconds or 0, rows[0].steps or 0)
+        made: list[ResultRow | File] = [rows[0], *rows[0].renditions]
+        if solved := [file for file in made if was_solved(file)]:
+            record_solve(sum(f.seconds or 0 for f in solved), sum(f.steps or 0 for f in solved))
         yield from map(GlobalWindows.windowed_value, rows)
         yield from (TaggedOutput("ends", GlobalWindows.windowed_value(end)) for end in ends)
 

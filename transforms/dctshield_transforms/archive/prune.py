@@ -14,12 +14,13 @@ from dctshield_transforms.archive.model import names
 from dctshield_transforms.archive.model.records import Record
 from dctshield_transforms.archive.model.rows import SCHEMA_VERSION, now
 from dctshield_transforms.archive.model.rules import Barred, Rules, Takedown
-from dctshield_transforms.archive.model.run import RunOptions
+from dctshield_transforms.archive.model.run import RunOptions, new_id
 from dctshield_transforms.archive.model.task import Amendment, Cause, Task
 from dctshield_transforms.archive.plan import identity
 from dctshield_transforms.archive.plan.decide import decide
+from dctshield_transforms.archive.state import purges
 from dctshield_transforms.archive.state.ledger import Ledger, shard_of
-from dctshield_transforms.archive.state.output import Output
+from dctshield_transforms.archive.state.output import PURGE_LIST, Output
 from dctshield_transforms.archive.state.takedowns import Takedowns, read_sources
 from dctshield_transforms.runtime.faults import RunError, fatal
 from dctshield_transforms.storage import Store
@@ -142,8 +143,8 @@ def read_list(location: str, store: Store, options: RunOptions) -> list[str]:
     return uris
 
 
-def carry_out(output: Output, plan: PrunePlan) -> None:
-    """Store the takedowns, delete the files, and then their records."""
+def carry_out(output: Output, plan: PrunePlan) -> str | None:
+    """Store the takedowns, and delete files and records. Return the purge list's location."""
     if output.schema_version < SCHEMA_VERSION and (plan.amendments or plan.takedowns):
         Ledger.open(output).upgrade()
     amendments = plan.amendments
@@ -159,8 +160,10 @@ def carry_out(output: Output, plan: PrunePlan) -> None:
     ]
     if plan.takedowns:
         files.clear_set_aside(output)
+    to_purge = purges.gather(output, prune_id := new_id())
     if faults:
         raise RunError(f"{len(faults):,} files could not be removed; prune again: {faults[0]}")
+    return output.uri(PURGE_LIST.format(prune_id)) if to_purge else None
 
 
 def _plan(
@@ -184,7 +187,7 @@ def _plan(
 def _entry_key(output: Output, uri: str) -> tuple[str, str]:
     """A list's entry as a public name or as a source. One never stands for the other."""
     if path := output.path_of(uri):
-        return "name", names.name_of(path.partition("/")[2])
+        return "name", output.name_at(path)[0]
     return "source", names.place_of(uri, output.roots)
 
 

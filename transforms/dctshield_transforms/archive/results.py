@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import zlib
 from collections.abc import Iterable
 from typing import Any
@@ -15,26 +14,11 @@ from dctshield_transforms.archive.model import changes
 from dctshield_transforms.archive.model.rows import ResultRow, to_parquet
 from dctshield_transforms.archive.model.run import Run
 from dctshield_transforms.archive.model.totals import Totals
+from dctshield_transforms.archive.plan.joins import Sum
 from dctshield_transforms.archive.state import run_files
 from dctshield_transforms.archive.state.output import open_output
 
 ROWS_A_FILE = 250_000
-
-
-class SumRows(beam.CombineFn):
-    """Results rows to `Totals`."""
-
-    def create_accumulator(self) -> Any:
-        return Totals()
-
-    def add_input(self, totals: Any, row: Any) -> Any:
-        return totals.add(row)
-
-    def merge_accumulators(self, parts: Iterable[Any]) -> Any:
-        return functools.reduce(Totals.merge, parts, Totals())
-
-    def extract_output(self, totals: Any) -> Any:
-        return totals
 
 
 class WriteResults(beam.PTransform):
@@ -50,7 +34,7 @@ class WriteResults(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         run = self._run
-        totals = rows | "Total" >> beam.CombineGlobally(SumRows()).with_defaults(
+        totals = rows | "Total" >> beam.CombineGlobally(Sum(Totals)).with_defaults(
             not self._skip_empty
         )
         tables = (

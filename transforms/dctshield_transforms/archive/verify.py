@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import json
 import threading
 from collections.abc import Iterator
@@ -10,12 +11,12 @@ from typing import Any, NamedTuple
 
 from dctshield import PhotoError, Settings, Shield
 from dctshield.figures import Measured
-from dctshield.photos import read_photo
+from dctshield.photos import Photo, read_photo, shrunk
 from dctshield.settings import MIN_SIDE
 from dctshield_transforms import locations
 from dctshield_transforms.archive.model import changes
 from dctshield_transforms.archive.model.names import IMAGES
-from dctshield_transforms.archive.model.records import File, Record
+from dctshield_transforms.archive.model.records import Record, Source
 from dctshield_transforms.archive.model.rules import Rules
 from dctshield_transforms.archive.model.task import Cause
 from dctshield_transforms.archive.plan import identity, versions
@@ -60,24 +61,22 @@ class RatioCheck:
         self._sources, self._device = sources, device
         self._shields: dict[tuple[str | None, ...], Shield] = {}
         self._lock = threading.Lock()
+        # The files of one photo come close together, and share the decoding of its source.
+        self._photo = functools.lru_cache(2)(self._read)
 
-    def __call__(self, record: Record, file: File, data: bytes) -> Problem | None:
-        if file.copied:  # Its unprotected original is not known.
+    def __call__(self, part: Record, data: bytes) -> Problem | None:
+        if (file := part.files[0]).copied:  # Its unprotected original is not known.
             return None
         try:
             with self._lock:
-                side = max(file.width or 0, file.height or 0, MIN_SIDE)
-                found = self._measure(record, side, data).values()
+                found = self._measure(part, data).values()
         except (PhotoError, StorageError) as error:
             return Problem("not_measured", file.output_uri, str(error))
-        tolerance = _OUTDATED_TOLERANCE if changes.is_outdated(record.settings) else _TOLERANCE
-        figure, now, recorded = "latent_ratio", max(m.ratio for m in found), file.latent_ratio
+        tolerance = _OUTDATED_TOLERANCE if changes.is_outdated(part.settings) else _TOLERANCE
+        figure, now, recorded = "latent_ratio", max(m.ratio for m in found), file.latent_ratio or 0
         if file.likeness is not None and (alike := [m.likeness for m in found if m.likeness]):
-            figure, now, recorded = (
-                "likeness",
-                max(alike, key=lambda one: one.share).file,
-                file.likeness,
-            )
+            figure, recorded = "likeness", file.likeness
+            now = max(alike, key=lambda one: one.share).file
         if now > recorded + tolerance:
             detail = f"{figure} is {now:.3f}, and its row says {recorded:.3f}"
             return Problem("weaker", file.output_uri, detail)
@@ -87,24 +86,30 @@ class RatioCheck:
         for shield in self._shields.values():
             shield.close()
 
-    def _measure(self, record: Record, side: int, data: bytes) -> dict[str, Measured]:
-        source, made, store = record.source, record.settings, self._sources
+    def _measure(self, part: Record, data: bytes) -> dict[str, Measured]:
+        made, file = part.settings, part.files[0]
         if made.settings:
             stored = json.loads(made.settings)
-            asked = {n: stored[n] for n in ("against", "vae", "edit_range") if n in stored}
+            asked = {
+                n: stored[n] for n in ("against", "vae", "edit_range", "max_side") if n in stored
+            }
             asked |= {"objective": "round-trip"} if stored.get("objective") == "round-trip" else {}
         else:
             asked = {"vae": (made.vae or "").split(","), "edit_range": made.edit_range}
-        settings = Settings(preset=made.preset or "", max_side=side, device=self._device, **asked)
-        original = read_unchanged(store, source.source_uri, source.source_sha256)
-        mask = read_unchanged(store, uri, source.mask_sha256) if (uri := source.mask_uri) else None
-        uri = source.sidecar_uri
-        sidecar = read_unchanged(store, uri, source.sidecar_sha256) if uri else None
-        if (models := (made.vae, settings.objective)) not in self._shields:
+            asked["max_side"] = max(file.width or 0, file.height or 0, MIN_SIDE)
+        settings = Settings(preset=made.preset or "", device=self._device, proposer="none", **asked)
+        photo = shrunk(self._photo(part.source, settings), file.side)
+        if (models := (made.vae, settings.recipe.objective)) not in self._shields:
             self._shields[models] = Shield(settings)
         shield = self._shields[models]
         shield.settings = settings
-        return shield.measure(read_photo(original, settings, mask, sidecar), data)
+        return shield.measure(photo, data)
+
+    def _read(self, source: Source, settings: Settings) -> Photo:
+        original = read_unchanged(self._sources, source.source_uri, source.source_sha256)
+        more = (source.mask_uri, source.mask_sha256), (source.sidecar_uri, source.sidecar_sha256)
+        mask, sidecar = (read_unchanged(self._sources, u, sha) if u else None for u, sha in more)
+        return read_photo(original, settings, mask, sidecar)
 
 
 def check_files(
@@ -120,7 +125,7 @@ def check_files(
     counts: collections.Counter[str] = collections.Counter()
     examples: list[dict[str, Any]] = []
 
-    def stored() -> Iterator[tuple[Record, str, list[str], Cause | None]]:
+    def stored() -> Iterator[tuple[Record, list[str], Cause | None]]:
         """Each recorded file with the places that have it, and why `decide` would not leave it."""
         for task in identity.all_unlisted(ledger.records, output.roots):
             is_web = locations.scheme_of(task.source.source_uri) in locations.WEB
@@ -130,15 +135,15 @@ def check_files(
             due = decide(task._replace(pruned=Cause.SECOND_NAME), rules).amendments
             for record in task.records:
                 cause = next((a.cause for a in due if a.before is record and a.cause in _DUE), None)
-                for path in record.paths:
+                for path, file in record.paths.items():
                     own, *old = output.uris(path)
-                    yield record, path, [*strays.intersection(old), own], cause
+                    yield record.part(file.rendition), [*strays.intersection(old), own], cause
                     strays.difference_update([own, *old])
 
-    def check(record: Record, path: str, uris: list[str], cause: Cause | None) -> Problem | None:
+    def check(part: Record, uris: list[str], cause: Cause | None) -> Problem | None:
         if cause:
             return Problem(cause.value, uris[-1], _DUE[cause])
-        return _compare(output, record, record.paths[path], uris, measure)
+        return _compare(output, part, uris, measure)
 
     def note(problem: Problem) -> None:
         counts[problem.kind] += 1
@@ -157,8 +162,9 @@ def check_files(
 
 
 def _compare(
-    output: Output, record: Record, file: File, uris: list[str], measure: RatioCheck | None
+    output: Output, part: Record, uris: list[str], measure: RatioCheck | None
 ) -> Problem | None:
+    file = part.files[0]
     for uri in uris:
         try:
             data = output.store.read_if_there(uri)
@@ -169,4 +175,4 @@ def _compare(
             return Problem("missing", uri, "the file is gone") if file.status != "weak" else None
         if sha256(data) != file.output_sha256:
             return Problem("altered", uri, "the file differs from its row's output_sha256")
-    return measure(record, file, data) if measure and data else None
+    return measure(part, data) if measure and data else None

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from dctshield import SettingsError, WorkerError
+from dctshield_transforms import locations
 
 T = TypeVar("T")
 
@@ -62,8 +63,8 @@ class Model(Generic[T]):
         try:
             self.loaded = load()
         except (WorkerError, SettingsError) as error:
-            self.failure = " ".join(str(error).split())
+            self.failure = locations.redact(" ".join(str(error).split()))
         except Exception as error:
-            self.failure = f"loading the model raised {error!r}"
+            self.failure = locations.redact(f"loading the model raised {error!r}")
         else:
             self._load_seconds.append(time.monotonic() - started)

@@ -93,13 +93,18 @@ class Protector:
     def solve_file(
         self, photo: Photo, rendition: Rendition | None, preset: str | None = None, name: str = ""
     ) -> Protected:
-        """Like `solve`, but for one rendition, or with None for the main file alone."""
-        return self._solved(
-            photo,
-            preset,
-            name,
-            lambda shield, progress: shield.file(photo, rendition, preset, progress),
-        )
+        """Like `solve`, but for one rendition, or with None for the main file alone.
+
+        A main file that was protected already is copied through, without loading the model.
+        """
+
+        def work(shield: Shield, progress: Progress) -> Protected:
+            if rendition:
+                return shield.file(photo, rendition, preset, progress)
+            shield.settings = dataclasses.replace(shield.settings, renditions=())
+            return shield.protect(photo, preset=preset, progress=progress)
+
+        return (None if rendition else photo.earlier) or self._solved(photo, preset, name, work)
 
     def abandon(self, cause: str) -> None:
         """Give up the photos at the solver, and solve no more."""

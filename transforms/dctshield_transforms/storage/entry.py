@@ -22,6 +22,13 @@ class Entry(NamedTuple):
     is_folder: bool = False
 
 
+class Headers(NamedTuple):
+    """What a bucket says of a file when it serves it."""
+
+    content_type: str
+    cache_control: str | None = None
+
+
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 

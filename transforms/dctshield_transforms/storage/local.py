@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from dctshield_transforms.storage.entry import INODE_TIME, Entry
+from dctshield_transforms.storage.entry import INODE_TIME, Entry, Headers
 
 _DRAFT = re.compile(r"\.dctshield-[0-9a-f]{32}\.tmp")
 _naming = threading.Lock()
@@ -44,7 +44,7 @@ class LocalDisk:
         with self.open(path) as file:
             return file.read()
 
-    def write(self, path: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
+    def write(self, path: str, data: bytes, headers: Headers, staging: str | None) -> Entry | None:
         folder = os.path.dirname(path)
         # The folders above the one that holds `staging` are spelled as the user typed them.
         top = os.path.dirname(staging or path)

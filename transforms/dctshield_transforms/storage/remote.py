@@ -17,7 +17,7 @@ import aiohttp
 import fsspec
 
 from dctshield_transforms import locations
-from dctshield_transforms.storage.entry import Entry
+from dctshield_transforms.storage.entry import Entry, Headers
 
 #: A server that sends nothing for this long has stalled. A transfer that moves has no limit.
 STALL_SECONDS = 30.0
@@ -52,7 +52,7 @@ class Remote:
     def read(self, uri: str, limit: int | None) -> bytes:
         return self.fs.cat_file(uri)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
+    def write(self, uri: str, data: bytes, headers: Headers, staging: str | None) -> Entry | None:
         self.fs.makedirs(locations.parent(uri), exist_ok=True)
         self.fs.pipe_file(uri, data)
         return None
@@ -91,7 +91,7 @@ class Web(Remote):
                     break
         return bytes(body)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
+    def write(self, uri: str, data: bytes, headers: Headers, staging: str | None) -> Entry | None:
         raise NotImplementedError("a web address cannot be written")
 
     def children(self, folder: str) -> Iterator[Entry]:
@@ -164,8 +164,8 @@ class Gcs(Bucket):
             return {"type": "directory"}
         return self.fs.call("GET", "b/{}/o/{}", bucket, key, json_out=True)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
-        return _entry(uri, self.upload(uri, data, content_type))
+    def write(self, uri: str, data: bytes, headers: Headers, staging: str | None) -> Entry | None:
+        return _entry(uri, self.upload(uri, data, headers))
 
     def generation(self, uri: str) -> int:
         return int(self._object(uri)["generation"])
@@ -174,7 +174,7 @@ class Gcs(Bucket):
         _, bucket, key = locations.split(uri)
         self.fs.call("DELETE", "b/{}/o/{}", bucket, key, ifGenerationMatch=str(generation))
 
-    def upload(self, uri: str, data: bytes, content_type: str, **query: str) -> dict[str, Any]:
+    def upload(self, uri: str, data: bytes, headers: Headers, **query: str) -> dict[str, Any]:
         """Send the checksum with the data, so that GCS refuses a damaged upload.
 
         gcsfs compares checksums only afterwards, when the damaged object is already public.
@@ -182,10 +182,12 @@ class Gcs(Bucket):
         _, bucket, key = locations.split(uri)
         digest = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
         boundary = uuid.uuid4().hex
+        fields = {"name": key, "md5Hash": digest, "contentType": headers.content_type}
+        fields |= {"cacheControl": headers.cache_control} if headers.cache_control else {}
         head = (
             f"--{boundary}\r\nContent-Type: application/json; charset=UTF-8\r\n\r\n"
-            f"{json.dumps({'name': key, 'md5Hash': digest})}\r\n"
-            f"--{boundary}\r\nContent-Type: {content_type}\r\n\r\n"
+            f"{json.dumps(fields)}\r\n"
+            f"--{boundary}\r\nContent-Type: {headers.content_type}\r\n\r\n"
         )
         return self.fs.call(
             "POST",
@@ -215,8 +217,9 @@ class S3(Bucket):
         # s3fs would cut a key at `?versionId=`.
         self.fs.split_path = lambda path: (*_bucket_and_key(path), None)
 
-    def write(self, uri: str, data: bytes, content_type: str, staging: str | None) -> Entry | None:
-        self.fs.pipe_file(uri, data, ContentType=content_type)
+    def write(self, uri: str, data: bytes, headers: Headers, staging: str | None) -> Entry | None:
+        more = {"CacheControl": headers.cache_control} if headers.cache_control else {}
+        self.fs.pipe_file(uri, data, ContentType=headers.content_type, **more)
         return None
 
     def _page(

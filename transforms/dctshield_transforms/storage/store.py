@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TypeVar
 import fsspec
 
 from dctshield_transforms import locations
-from dctshield_transforms.storage.entry import Entry
+from dctshield_transforms.storage.entry import Entry, Headers
 from dctshield_transforms.storage.errors import (
     StorageError,
     cause_of,
@@ -113,16 +113,19 @@ class Store:
         content_type: str = "application/octet-stream",
         *,
         staging: str | None = None,
+        cache_control: str | None = None,
     ) -> Entry | None:
         """Create or replace a file in one step, and give its entry if the store's answer has one.
 
         On a local disk the file is drafted under a hidden name that listings leave out, and a
         killed process may leave that draft behind. `staging` names a folder on the same disk to
-        hold drafts, so that none is ever inside a published folder.
+        hold drafts, so that none is ever inside a published folder. Only GCS and S3 store
+        `content_type` and `cache_control`, and serve them as headers.
         """
         local = staging and locations.scheme_of(staging) == locations.LOCAL
         drafts = locations.canonical(staging) if staging and local else None
-        return self._call(location, lambda to, uri: to.write(uri, data, content_type, drafts))
+        headers = Headers(content_type, cache_control)
+        return self._call(location, lambda to, uri: to.write(uri, data, headers, drafts))
 
     def delete(self, location: str) -> None:
         """Remove a file, if it is there."""
@@ -140,9 +143,10 @@ class Store:
 
         If another writer came first, the error's kind is `transient`.
         """
+        headers = Headers(content_type)
 
         def upload(backend: Backend, uri: str) -> dict[str, Any]:
-            return _gcs(backend).upload(uri, data, content_type, ifGenerationMatch=str(generation))
+            return _gcs(backend).upload(uri, data, headers, ifGenerationMatch=str(generation))
 
         return int(self._call(location, upload)["generation"])
 

@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from dctshield import Settings
 from dctshield_transforms import PhotoRow, Run, RunOptions
 from dctshield_transforms.archive import Cause, Output, decide
-from dctshield_transforms.archive.model.records import Failure, File, Record
+from dctshield_transforms.archive.model.records import Failure, Record
+from dctshield_transforms.archive.model.rows import File
 from dctshield_transforms.archive.model.rules import Barred, Rules, Takedown
-from dctshield_transforms.archive.model.task import Found, Place, Rest, Step
+from dctshield_transforms.archive.model.task import Found, Place, Rest, Solve, Step
 from dctshield_transforms.archive.plan import identity
 from dctshield_transforms.archive.plan.context import Context
 from dctshield_transforms.storage import Entry, Store
 
-FETCH, DECODE, SOLVE = Step
+(FETCH, DECODE), SOLVE = Step, Solve()
 PHOTO = PhotoRow("/in/m.csv", 1, "/in/a.jpg", source_version="v1")
 REPROTECT, KEEP = {"given_choice": "reprotect"}, {"given_choice": "keep"}
 RETRY = {"retry_failed": True}
@@ -46,6 +47,11 @@ def failed(kind):
     return DONE._replace(files=(), failure=Failure("failed", kind, ""))
 
 
+def with_rendition(record, **columns):
+    file = record.file._replace(rendition="640", side=640, output_sha256="small", **columns)
+    return record._replace(files=(record.file, file))
+
+
 def with_settings(record, **columns):
     return record._replace(settings=record.settings._replace(**columns))
 
@@ -59,7 +65,7 @@ def decided(record, changes):
     task = context().task_for(PHOTO)
     rest = dict(changes)
     source, fields = (
-        {name: rest.pop(name) for name in kind._fields if name in rest}
+        {name: rest.pop(name) for name in kind._fields if name in rest and name != "renditions"}
         for kind in (task.source, task)
     )
     rules = {name: rest.pop(name) for name in Rules._fields if name in rest and name != "metadata"}
@@ -71,6 +77,8 @@ def decided(record, changes):
 
 
 DONE, WEAK = made(), made("weak", 0.95)
+BOTH, WEAK_640 = with_rendition(DONE), with_rendition(DONE, status="weak", latent_ratio=0.95)
+SIZES = {"renditions": "640"}
 #: Published under a default limit that a later release has made stricter.
 LENIENT = outdated(made(ratio=0.99))
 ANOTHERS = DONE._replace(name="b.jpg", source=DONE.source._replace(source_uri="/in/b.jpg"))
@@ -87,7 +95,7 @@ BARS_THE_NAME = {"barred": Barred([Takedown("/in/b.jpg", name="a.jpg")], ["/in"]
         (None, READ | {"lookalikes": [ANOTHERS]}, Place, "new"),
         (None, EDITED | {"lookalikes": [ANOTHERS]}, SOLVE, "new"),
         (None, READ | {"lookalikes": [ANOTHERS], "quality": 11}, SOLVE, "new"),
-        (None, READ | {"solved": EMPTY}, Rest, "new"),
+        (None, READ | {"solved": {"": EMPTY}}, Rest, "new"),
         (None, READ | BARS_THE_PICTURE, Rest, None),
         (DONE, {}, Rest, "unchanged"),
         (DONE, BARS_THE_NAME, Rest, "unchanged"),
@@ -118,7 +126,7 @@ BARS_THE_NAME = {"barred": Barred([Takedown("/in/b.jpg", name="a.jpg")], ["/in"]
         (DONE, {"lost": frozenset({("a.jpg", None)})}, FETCH, "missing"),
         (DONE, {"failure": NO_MASK}, Rest, "changed"),
         (DONE, {"failure": NO_MASK, "source_version": "v2"}, FETCH, "changed"),
-        (DONE, {"quality": 11, "solved": EMPTY, **REPROTECT, **READ}, Place, "settings"),
+        (DONE, {"quality": 11, "solved": {"": EMPTY}, **REPROTECT, **READ}, Place, "settings"),
         (outdated(DONE), {}, Rest, "unchanged"),
         (outdated(DONE), REPROTECT, FETCH, "reprotect"),
         (DONE, REPROTECT | RETRY, Rest, "unchanged"),
@@ -134,6 +142,18 @@ BARS_THE_NAME = {"barred": Barred([Takedown("/in/b.jpg", name="a.jpg")], ["/in"]
             Place,
             "floor",
         ),
+        (DONE, SIZES, FETCH, "renditions"),
+        (DONE, SIZES | READ, Solve("640"), "renditions"),
+        (DONE, SIZES | READ | {"solved": {"640": EMPTY}}, Place, "renditions"),
+        (DONE, SIZES | READ | {"lookalikes": [with_rendition(ANOTHERS)]}, Place, "renditions"),
+        (BOTH, SIZES, Rest, "unchanged"),
+        (BOTH, SIZES | EDITED, SOLVE, "changed"),
+        (BOTH, SIZES | READ | {"lost": {("a.jpg", "small")}}, Solve("640"), "missing"),
+        (BOTH, KEEP, Rest, "unchanged"),
+        (BOTH, REPROTECT, Place, "renditions"),
+        (WEAK_640, SIZES, Rest, "unchanged"),
+        (WEAK_640, SIZES | {"max_ratio": 0.96}, Place, "floor"),
+        (WEAK_640, SIZES | READ | {"quality": 11, **KEEP}, Solve("640"), "settings"),
         (failed("truncated"), {}, Rest, "unchanged"),
         (failed("truncated"), {"max_bytes": 2**40}, Rest, "unchanged"),
         (failed("truncated"), RETRY, FETCH, "retry"),
@@ -212,13 +232,16 @@ def test_the_amendments(earlier, changes, causes):
         (made(vae=("a", "b")), {"vae": ("b", "a")}, None),
         (DONE, {"max_ratio": 0.6, "metadata": "none"}, None),
         (WEAK, {"max_side": 128}, None),
+        (DONE, SIZES, None),
+        (BOTH, {}, ("remove", (("renditions", "640", None),))),
+        (WEAK_640, {}, None),
         (LENIENT, {}, None),
         (LENIENT, {"min_psnr": 30, "metadata": "none"}, None),
     ],
 )
 def test_which_settings_need_consent(earlier, changes, guarded):
-    assert decided(earlier, changes).guarded_change == guarded
-    assert decided(earlier, changes | {"source_version": "touched"}).guarded_change == guarded
+    for touched in ({}, {"source_version": "touched"}):
+        assert decided(earlier, changes | touched).guarded_changes == [guarded] * bool(guarded)
 
 
 def test_a_preset_that_the_settings_do_not_allow_fails_its_row():

@@ -15,16 +15,19 @@ from dctshield import PhotoError, Protected
 from dctshield.photos import MAX_SIDECAR_BYTES, Photo, is_hdr_avif
 from dctshield.photos.marker import with_new_metadata, with_verdict
 from dctshield.photos.writing import with_policy
+from dctshield.renditions import Rendition
 from dctshield_transforms.archive.apply import files
 from dctshield_transforms.archive.model import names
 from dctshield_transforms.archive.model.failures import TRANSIENT
-from dctshield_transforms.archive.model.records import Failure, File, Record
-from dctshield_transforms.archive.model.rows import ResultRow, now
+from dctshield_transforms.archive.model.records import Failure, Record
+from dctshield_transforms.archive.model.rows import MAIN, File, ResultRow, now
 from dctshield_transforms.archive.model.task import (
+    REMOVED,
     Cause,
     Decision,
     Place,
     Rest,
+    Solve,
     Step,
     Task,
     loose_ends,
@@ -97,22 +100,26 @@ class _Attempt:
         self._run, self._pictures = worker.context.run, Pictures(worker.context.output)
         self._inputs: dict[str, bytes] = {}
         self._photo: Photo | None = None
-        self._solved: list[bytes] = []
+        self._solved: dict[str, bytes] = {}
         self._ends: list[Any] = []
 
     def outcome(self) -> Outcome:
-        steps = {Step.FETCH: self._fetch, Step.DECODE: self._decode, Step.SOLVE: self._solve}
         decision = self._decide()
         too_late = self._run.out_of_time
         while not (too_late or isinstance(action := decision.action, Rest)):
             try:
-                self._place(action) if isinstance(action, Place) else steps[action]()
+                self._carry_out(action)
             except PhotoError as error:
                 self._update(error=self._task.error or self._failure(error))
             self._identify()
             decision = self._decide()
         self._record_failure(decision)
         return list(decision.rows), [*self._ends, *loose_ends(self._task, decision)]
+
+    def _carry_out(self, action: Step | Solve | Place) -> None:
+        if isinstance(action, Step):
+            return self._fetch() if action == Step.FETCH else self._decode()
+        return self._solve(action.rendition) if isinstance(action, Solve) else self._place(action)
 
     def _decide(self) -> Decision:
         """Takedowns are reloaded before and after a file is written, since one may come any time.
@@ -171,64 +178,71 @@ class _Attempt:
         self._update(lookalikes=[*self._pictures.records(picture), *task.lookalikes])
         self._recognise_without_fingerprint(photo)
         for record in (*self._task.records, *self._task.lookalikes):
-            if not record.settings.metadata_version and is_hdr_avif(
-                source
-            ):  # Schema 2 got its colours wrong.
+            # Schema 2, which has no `metadata_version`, got the colours of such a source wrong.
+            if not record.settings.metadata_version and is_hdr_avif(source):
                 self._lose(record)
         takedowns = self._worker.takedowns
         if self._task.source in takedowns.barred and takedowns.without_picture():
             takedowns.learn([self._task.source])
 
-    def _solve(self) -> None:
-        task, photo = self._task, self._photo
+    def _solve(self, rendition: str) -> None:
+        task, photo, protector = self._task, self._photo, self._worker.protector
         assert photo
+        asked = Rendition.parse(rendition) if rendition != MAIN else None
+        solved: Record | Failure
         try:
-            result = photo.earlier or self._worker.protector.solve(
-                photo, task.settings.preset, task.name
-            )
+            result = protector.solve_file(photo, asked, task.settings.preset, task.name)
         except PhotoError as error:
             if error.kind in TRANSIENT:
                 raise
-            return self._update(solved=self._failure(error))
-        self._solved = [result.data]
-        made = (self._file_of(result),)
-        return self._update(
-            solved=Record("", source=task.source, settings=task.settings, files=made)
-        )
+            solved = self._failure(error)
+        else:
+            self._solved[rendition] = result.data
+            file = self._file_of(result)._replace(rendition=rendition, side=asked and asked.side)
+            solved = Record("", source=task.source, settings=task.settings, files=(file,))
+        self._update(solved={**task.solved, rendition: solved})
 
     def _place(self, action: Place) -> None:
-        task, origin, record = self._task, action.origin, action.record
-        is_new = origin is task.solved
-        with self._faults_of_files(record):
-            contents = self._solved if is_new else files.read(self._output, origin)
-            # Nobody needs to keep weak files, so the record of one may outlive it.
-            if not contents and (origin is not task.record or record.is_published):
-                return self._lose(origin)
-            contents = list(
-                map(functools.partial(self._reworked, action), contents or (), record.files)
-            )
-            if contents:
-                aliases = {*record.source.aliases, *(a for c in contents for a in aliases_in(c))}
-                source = record.source._replace(aliases=tuple(sorted(aliases)))
-                record = files.with_digests(record._replace(source=source), contents)
-            record = outcome.labelled(task, origin, record, self._context.rules)
-            listed = task.found and {found.entry.uri for found in task.found}
-            record = files.place(
+        task, parts, contents = self._task, dict(action.parts), {}
+        with self._faults_of_files(parts[MAIN]):
+            for rendition, origin in action.origins.items():
+                part, is_new = parts[rendition], origin is task.solved.get(rendition)
+                found = self._solved if is_new else files.read(self._output, origin)
+                if data := found.get(rendition):
+                    contents[rendition] = data = self._reworked(part, data, is_new)
+                    source = part.source._replace(aliases=(*part.source.aliases, *aliases_in(data)))
+                    parts[rendition] = files.with_digests(part._replace(source=source), contents)
+                # Nobody needs to keep weak files, so the record of one may outlive it.
+                elif part.is_published or not task.record or origin != task.record.part(rendition):
+                    self._lose(origin)
+            if self._task.lost != task.lost:
+                return
+            record, removed = files.place(
                 self._output,
-                record,
+                outcome.labelled(task, action.origins, parts, self._context.rules),
                 contents,
                 task.records,
                 self._run.id,
-                listed=None if origin.name == record.name else listed,  # type: ignore[arg-type]
+                listed=self._listed(action),
                 pictures=self._pictures,
             )
+        self._ends += [REMOVED] * removed
         others = [earlier for earlier in task.records if earlier.key != record.key]
-        return self._update(records=[record, *others], placed=True, unproven=False)
+        self._update(records=[record, *others], placed=True, unproven=False)
 
-    def _reworked(self, action: Place, data: bytes, file: File) -> bytes:
+    def _listed(self, action: Place) -> set[str] | None:
+        """The locations that have a file. An origin under the name may be newer than planning."""
+        task = self._task
+        if task.found is None:
+            return None
+        here = (origin for origin in action.origins.values() if origin.name == task.name)
+        uris = {uri for origin in here for path in origin.paths for uri in self._output.uris(path)}
+        return uris.union(found.entry.uri for found in task.found)
+
+    def _reworked(self, part: Record, data: bytes, is_solved: bool) -> bytes:
         """A file's bytes with the metadata and the verdict that its new record says."""
-        photo, policy = self._photo, action.record.settings.metadata or "all"
-        is_new = action.origin is self._task.solved and not file.copied
+        photo, policy, file = self._photo, part.settings.metadata or "all", part.files[0]
+        is_new = is_solved and not file.copied
         judged = data if is_new else with_verdict(data, file.status == "weak")
         if photo and not is_new:
             size = file.width or 0, file.height or 0
@@ -270,7 +284,9 @@ class _Attempt:
             return
         with self._faults_of_files(own):
             contents = files.read(self._output, own)
-        if contents and earlier_formats.was_made_from(photo, contents[0], own.file.psnr):
+        if MAIN in contents and earlier_formats.was_made_from(
+            photo, contents[MAIN], own.file.psnr or 0
+        ):
             known = own.source._replace(
                 picture_sha256=source.picture_sha256,
                 rendering_sha256=source.rendering_sha256,
@@ -289,12 +305,13 @@ class _Attempt:
 
     def _file_of(self, result: Protected) -> File:
         figures = {c: getattr(result, c) for c in File._fields if hasattr(result, c)}
+        figures |= {"format": None, "device": result.device or None}
         return File(
             "weak" if result.weak else "protected",
             names.path_of(self._task.name, result.format),
             computed_in=self._run.id,
             **figures,
-        )._replace(device=result.device or None)
+        )
 
     def _failure(self, error: PhotoError) -> Failure:
         status = status_of(error, self._task.source.source_uri, self._task.scanned)

@@ -11,7 +11,8 @@ from collections.abc import Iterable
 
 from dctshield.photos.writing import with_policy
 from dctshield_transforms.archive.apply import files
-from dctshield_transforms.archive.model.records import Record
+from dctshield_transforms.archive.model import changes
+from dctshield_transforms.archive.model.records import MIXED_METADATA
 from dctshield_transforms.archive.model.rows import now
 from dctshield_transforms.archive.model.task import Amendment, Cause
 from dctshield_transforms.archive.state.ledger import Ledger, Records
@@ -24,7 +25,7 @@ from dctshield_transforms.storage.threads import thread_map
 class Swept:
     """What a sweep has done."""
 
-    #: Published photos that were `removed` or `rewritten`, and those left `orphaned`.
+    #: Published files that were `removed` or `rewritten`, and the photos left `orphaned`.
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     #: The storage faults that left an amendment undone.
     faults: list[str] = dataclasses.field(default_factory=list)
@@ -58,26 +59,38 @@ class _Sweeper:
         lax, orphans = by_cause.pop(Cause.METADATA, ()), by_cause.pop(Cause.ORPHAN, ())
         self._remove([a for some in by_cause.values() for a in some], records)
         for amendment in lax:
-            if amendment.before and amendment.after and _is_current(amendment, records):
-                record = records[amendment.before.key]
-                after = record._replace(settings=amendment.after.settings)
-                self.lax.append(Amendment(Cause.METADATA, record, after))
+            assert amendment.after
+            record, policy = records.get(amendment.after.key), amendment.after.settings.metadata
+            is_mixed = (
+                record and record.files and record.settings.metadata_version == MIXED_METADATA
+            )
+            if record and (is_mixed or _is_current(amendment, records)):
+                settings = changes.with_policy(record.settings, policy, filtered=True)
+                self.lax.append(
+                    Amendment(Cause.METADATA, record, record._replace(settings=settings))
+                )
         self.swept.counts["orphaned"] += sum(_is_current(orphan, records) for orphan in orphans)
 
     def restrict(self, amendment: Amendment) -> Amendment | None:
-        """Rewrite a record's files under its new policy. If they are not whole, they are to go."""
+        """Rewrite a record's files under its new policy. One that is not whole is deleted."""
         _, before, after = amendment
         assert before
         assert after
         try:
             if not (old := files.read(self._output, before)):
                 return Amendment(Cause.LEFTOVER, before, None)
-            new = [with_policy(data, after.settings.metadata or "none") for data in old]
+            if len(old) < len(before.files):
+                whole = before._replace(files=tuple(f for f in before.files if f.rendition in old))
+                files.remove(self._output, before.name, whole, [self._output.located(before)])
+            new = {
+                r: with_policy(data, after.settings.metadata or "none") for r, data in old.items()
+            }
             files.place(self._output, files.with_digests(after, new), new, [before], self._run_id)
         except StorageError as error:
             self.swept.faults.append(str(error))
         else:
-            self.swept.counts.update(["rewritten"] * (new != old))
+            changed = (rendition for rendition in old if new[rendition] != old[rendition])
+            self.swept.counts["rewritten"] += len(before.published.intersection(changed))
         return None
 
     def _remove(self, removals: list[Amendment], records: Records) -> None:
@@ -89,22 +102,20 @@ class _Sweeper:
                 _replace(removal, amended)
         holders = {record.name: record for record in amended.values() if record.files}
 
-        def remove(name: str) -> list[str] | StorageError:
+        def remove(name: str) -> int | StorageError:
             past = [self._output.located(record) for _, record in by_name[name] if record.files]
             try:
-                return files.remove(self._output, name, holders.get(name), past) if past else []
+                return files.remove(self._output, name, holders.get(name), past) if past else 0
             except StorageError as error:
                 return error
 
         stuck = set()
         for name, removed in zip(by_name, thread_map(remove, by_name), strict=True):
-            holder: Record | None = holders.get(name)
             if isinstance(removed, StorageError):
                 self.swept.faults.append(str(removed))
                 stuck.add(name)
-            elif removed and not (holder and holder.is_published):
-                causes = {cause for cause, _ in by_name[name]}
-                self.swept.counts["removed"] += causes != {Cause.SECOND_NAME}
+            elif any(cause != Cause.SECOND_NAME for cause, _ in by_name[name]):
+                self.swept.counts["removed"] += removed
         for removal in removals:
             if removal.name not in stuck and _is_current(removal, records):
                 _replace(removal, records)

@@ -15,7 +15,8 @@ from dctshield.figures import Likeness
 from dctshield.options import options_of
 from dctshield.photos import POLICIES, policy_version
 from dctshield_transforms import locations
-from dctshield_transforms.archive.model.records import File, RecordedSettings
+from dctshield_transforms.archive.model.records import RecordedSettings
+from dctshield_transforms.archive.model.rows import File
 
 #: The settings that judge a file, each with the value that lets any file pass. Any other setting
 #: but `metadata` decides its pixels.
@@ -95,9 +96,9 @@ class Change:
         likeness = Likeness(
             file.likeness or 0, file.source_likeness or 0, file.control_likeness or 0
         )
-        ratios = file.latent_ratios or {"": file.latent_ratio}
+        ratios = file.latent_ratios or {"": file.latent_ratio or 0}
         settings = dataclasses.replace(_parsed(self.new), **off)
-        return settings.is_weak(ratios, file.control_ratios, file.psnr, likeness)
+        return settings.is_weak(ratios, file.control_ratios, file.psnr or 0, likeness)
 
     def could_pass(self, file: File) -> bool:
         """Whether a solve would give other pixels than those of a file that misses the limits."""
@@ -180,10 +181,7 @@ def _for_pixels(settings: Settings, spell: Callable[[str], str]) -> Settings:
     """Only what decides the pixels, with each model's path spelled in one way."""
     values = settings._spelled()
     models = sorted(spell(os.path.expanduser(name)) for name in values["vae"])
-    proposer = values["proposer"] and locations.public(values["proposer"])
-    values.update(
-        dict.fromkeys(LIMITS), vae=models, proposer=proposer, target=None, metadata="safe"
-    )
+    values.update(dict.fromkeys(LIMITS), vae=models, target=None, metadata="safe")
     return Settings(**values)
 
 

@@ -11,7 +11,7 @@ import functools
 import hashlib
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dctshield_transforms import locations
 from dctshield_transforms.suffixes import PHOTO_SUFFIXES
@@ -66,13 +66,15 @@ def is_outside(name: str) -> bool:
     return name.startswith(f"{OUTSIDE}/") and not name.startswith(f"{OUTSIDE}/_long/")
 
 
-def fault_of(given: str) -> str | None:
+def fault_of(given: str, rendition_folders: Collection[str] = ()) -> str | None:
     """Why a manifest's `output_name` cannot be used, if it cannot.
 
     It can be used if a source with that path would get it as its name.
     """
     if not given.lower().endswith(_OUTPUT_SUFFIXES):
         return "must end in .jpg, .jpeg or .png"
+    if folder := folder_among(given, rendition_folders):
+        return f"must not lie in {folder}, which holds renditions"
     if mirrored_name(f"/root/{given}", "/root") != given:
         return (
             "must be a plain relative path with one photo suffix: no `..`, no empty or overlong "
@@ -93,9 +95,21 @@ def path_of(name: str, format: str) -> str:  # noqa: A002
     return name if name.lower().endswith(suffixes) and name_of(name) == name else name + suffixes[0]
 
 
-def paths_of(name: str) -> list[str]:
-    """Every path at which a name can have a file."""
-    return [path_of(name, kind) for kind in _SUFFIXES]
+def folder_of(side: int | None) -> str:
+    """What comes before the name in a rendition's path, such as `_640/`. A main file has none."""
+    return f"_{side}/" if side else ""
+
+
+def folder_among(path: str, folders: Collection[str]) -> str:
+    """The folder of renditions in which a path lies, if it is one of these."""
+    top = path[: path.find("/") + 1]
+    return top if top in folders else ""
+
+
+def apart_from(name: str, folders: Collection[str]) -> str:
+    """A mirrored name whose first folder is tagged, if renditions lie in a folder of that name."""
+    top = folder_among(name, folders)
+    return f"{_tag(top[:-1])}/{name.removeprefix(top)}" if top else name
 
 
 def name_of(path: str) -> str:

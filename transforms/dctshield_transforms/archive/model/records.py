@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from dctshield.renditions import Rendition
 from dctshield_transforms import locations
 from dctshield_transforms.archive.model import names
 from dctshield_transforms.archive.model.failures import TAKEN_DOWN
-from dctshield_transforms.archive.model.rows import ResultRow
+from dctshield_transforms.archive.model.rows import MAIN, File, ResultRow
 from dctshield_transforms.storage.entry import is_same_version
 
-T = TypeVar("T", "Listing", "Source", "RecordedSettings", "File", "Failure")
+T = TypeVar("T", "Listing", "Source", "RecordedSettings", "Failure")
 
 
 class Listing(NamedTuple):
@@ -42,6 +44,11 @@ class Source(NamedTuple):
     aliases: Sequence[str] = ()
 
 
+#: The `metadata_version` of a photo of which a run has rewritten only some files before it failed.
+#: No policy has this version, so they are all rewritten again.
+MIXED_METADATA = -1
+
+
 class RecordedSettings(NamedTuple):
     """The settings under which a photo was, or is to be, protected."""
 
@@ -59,39 +66,6 @@ class RecordedSettings(NamedTuple):
     metadata_version: int | None = None
     #: Whether the policy was applied to the file alone, without reading the source.
     metadata_filtered: bool = False
-
-
-class File(NamedTuple):
-    """A protected file and its figures. A figure is taken from `Protected` by its name here."""
-
-    #: `protected` in `images/`, and `weak` in `weak/`.
-    status: str
-    output_path: str
-    output_uri: str | None = None
-    output_version: str | None = None
-    output_bytes: int | None = None
-    output_sha256: str | None = None
-    width: int | None = None
-    height: int | None = None
-    steps: int | None = None
-    latent_ratio: float = 0.0
-    latent_ratios: Mapping[str, float] = {}
-    control_ratios: Mapping[str, float] = {}
-    psnr: float = 0.0
-    ssim: float | None = None
-    visibility: float | None = None
-    likeness: float | None = None
-    source_likeness: float | None = None
-    control_likeness: float | None = None
-    seconds: float | None = None
-    device: str | None = None
-    copied: bool = False
-    computed_in: str | None = None
-
-    def path(self, name: str) -> str:
-        """Where this file lies under a name, as `Output.uri` takes it."""
-        folder = names.WEAK if self.status == "weak" else names.IMAGES
-        return f"{folder}/{names.path_of(name, names.format_of(self.output_path))}"
 
 
 class Failure(NamedTuple):
@@ -122,6 +96,8 @@ class Record(NamedTuple):
     files: tuple[File, ...] = ()
     #: Beside files, this is of a later attempt than the one that made them.
     failure: Failure | None = None
+    #: The renditions that cannot be made of this picture. They count only beside files.
+    unmade: tuple[File, ...] = ()
     reason: str | None = None
     effect: str | None = None
     #: None for a failure that was found without reading the source.
@@ -137,16 +113,62 @@ class Record(NamedTuple):
         if failure and row.output_path:  # The row's status is that of its file.
             failure = failure._replace(status="weak" if row.error_kind == "weak" else "failed")
         parts = _part(row, Listing), _part(row, Source), _part(row, RecordedSettings)
-        files = (_part(row, File),) if row.output_path else ()
-        return cls(row.name or "", *parts, files, failure, *_COLUMNS[Record](row))
+        files: tuple[File, ...] = ()
+        unmade = files
+        if row.output_path:
+            files = File(*_COLUMNS[File](row)), *(f for f in row.renditions if f.output_path)
+            unmade = tuple(f for f in row.renditions if not f.output_path)
+        return cls(row.name or "", *parts, files, failure, unmade, *_COLUMNS[Record](row))
+
+    @classmethod
+    def joined(cls, parts: Mapping[str, Record]) -> Record:
+        """The inverse of `part`. Of two renditions that have one path, the first is taken."""
+        main = parts[MAIN]
+        files, unmade = main.paths, []
+        for rendition in filter(None, parts):
+            file = _as_rendition(rendition, parts[rendition], main)
+            if file.output_path:
+                files.setdefault(_path(file, main.name), file)
+            else:
+                unmade.append(file)
+        aliases = {alias for part in parts.values() for alias in part.source.aliases}
+        source = main.source._replace(aliases=tuple(sorted(aliases)))
+        return main._replace(source=source, files=tuple(files.values()), unmade=tuple(unmade))
+
+    def part(self, rendition: str) -> Record:
+        """The record of one file alone, with the settings, mask and failure that are its own.
+
+        Each file is judged by its part, so a rendition follows the same rules as a main file.
+        """
+        if rendition == MAIN:
+            alone = len(self.files) < 2 and not self.unmade
+            return self if alone else self._replace(files=self.files[:1], unmade=())
+        file = next((f for f in self.renditions if f.rendition == rendition), File(""))
+        status = "weak" if file.error_kind == "weak" else "failed"
+        failure = file.error_kind and Failure(
+            status, file.error_kind, file.error, file.attempt_hash
+        )
+        own = json.loads(file.made_with) if file.made_with else {}
+        return self._replace(
+            source=self.source._replace(**own["mask"]) if "mask" in own else self.source,
+            settings=self.settings._replace(**own["settings"])
+            if "settings" in own
+            else self.settings,
+            files=(file,) if file.output_path else (),
+            failure=failure or None,
+            unmade=(),
+            reason=file.reason,
+            effect=file.effect,
+        )
 
     def as_row(self) -> ResultRow:
         own = dict(zip(_OWN_COLUMNS, _COLUMNS[Record](self), strict=True))
         parts = self.listing, self.source, self.settings, self.failure, self.file
-        return row_of(*parts, name=self.name or None, **own)
+        return row_of(*parts, name=self.name or None, renditions=self.renditions, **own)
 
     def as_json(self) -> dict[str, Any]:
-        return {column: v for column, v in self.as_row()._asdict().items() if v is not None}
+        values = {column: v for column, v in self.as_row()._asdict().items() if v is not None}
+        return values | {"renditions": [file._asdict() for file in self.renditions]}
 
     @property
     def key(self) -> tuple[str, str]:
@@ -158,8 +180,18 @@ class Record(NamedTuple):
         return self.files[0] if self.files else None
 
     @property
+    def renditions(self) -> tuple[File, ...]:
+        return self.files and self.files[1:] + self.unmade
+
+    @property
     def paths(self) -> dict[str, File]:
-        return {file.path(self.name): file for file in self.files}
+        """Each file by its path, as `Output.uri` takes that."""
+        return {_path(file, self.name): file for file in self.files}
+
+    @property
+    def published(self) -> set[str]:
+        """The renditions that have a public file, with `MAIN` if the main file is one."""
+        return {file.rendition for file in self.files if file.status != "weak"}
 
     @property
     def is_published(self) -> bool:
@@ -209,12 +241,14 @@ class Record(NamedTuple):
 
 
 _OWN_COLUMNS = Record._fields[Record._fields.index("reason") :]
+_MAIN_COLUMNS = File._fields[: File._fields.index("rendition")]
+#: A rendition may differ from its main file in these. All files have one metadata policy.
+_SETTINGS_COLUMNS = RecordedSettings._fields[: RecordedSettings._fields.index("metadata")]
+MASK_COLUMNS = ("mask_uri", "mask_version", "mask_sha256")
 _COLUMNS: dict[Any, Any] = {
     Record: operator.attrgetter(*_OWN_COLUMNS),
-    **{
-        k: operator.attrgetter(*k._fields)
-        for k in (Listing, Source, RecordedSettings, File, Failure)
-    },
+    File: operator.attrgetter(*_MAIN_COLUMNS),
+    **{k: operator.attrgetter(*k._fields) for k in (Listing, Source, RecordedSettings, Failure)},
     **{
         role: operator.attrgetter(f"{role}_uri", f"{role}_version", f"{role}_sha256")
         for role in ("source", "mask", "sidecar")
@@ -226,8 +260,38 @@ def _part(row: ResultRow, kind: type[T]) -> T:
     return kind._make(_COLUMNS[kind](row))
 
 
+def _path(file: File, name: str) -> str:
+    top = names.WEAK if file.status == "weak" else names.IMAGES
+    path = names.path_of(name, names.format_of(file.output_path))
+    return f"{top}/{names.folder_of(file.side)}{path}"
+
+
+def _as_rendition(rendition: str, part: Record, main: Record) -> File:
+    """A part as an element of the column `renditions`."""
+    file, failure, own = part.file or File("failed"), part.failure, {}
+    groups = (
+        ("settings", _SETTINGS_COLUMNS, part.settings, main.settings),
+        ("mask", MASK_COLUMNS, part.source, main.source),
+    )
+    for key, columns, its, usual in groups:
+        if part.file and any(getattr(its, c) != getattr(usual, c) for c in columns):
+            own[key] = {c: getattr(its, c) for c in columns}
+    return file._replace(
+        rendition=rendition,
+        side=Rendition.parse(rendition).side,
+        format=file.output_path and names.format_of(file.output_path),
+        reason=part.reason,
+        effect=part.effect,
+        error_kind=failure.error_kind if failure else None,
+        error=failure.error if failure else None,
+        attempt_hash=failure.attempt_hash if failure else None,
+        made_with=json.dumps(own) if own else None,
+    )
+
+
 def row_of(*parts: Any, **columns: Any) -> ResultRow:
     """A row with the columns of these parts. Of two parts with a status, the later one counts."""
     for part in filter(None, parts):
-        columns.update(zip(part._fields, part, strict=True))
+        fields = _MAIN_COLUMNS if isinstance(part, File) else part._fields
+        columns.update(zip(fields, part, strict=False))
     return ResultRow(**columns)

@@ -19,14 +19,61 @@ STATUSES = ("protected", "unchanged", "weak", "skipped", "deferred", "failed")
 
 #: Why a photo needs work, in the order in which `--limit` admits them. A change may be a redaction,
 #: so it goes first. What failed before goes last, so that it cannot use up every night's limit.
+#: Released tables spell a changed limit `floor`.
 REASONS = (
     *("changed", "metadata", "floor", "missing", "renamed", "moved", "new"),
-    *("settings", "reprotect", "retry"),
+    *("renditions", "settings", "reprotect", "retry"),
 )
-#: The reasons of a row whose file was changed or moved without a solve.
-REWORKED = ("metadata", "floor", "renamed")
+#: The reasons of a row that was worked on without a solve of its main file.
+REWORKED = ("metadata", "floor", "renamed", "renditions")
+
+#: Stands for the main file wherever a photo's files are told apart by their rendition.
+MAIN = ""
 
 _BATCH_ROWS = 10_000
+
+
+class File(NamedTuple):
+    """A protected file and its figures. A figure is taken from `Protected` by its name here.
+
+    The main file is stored in the row's own columns, and each rendition as one element of the
+    column `renditions`.
+    """
+
+    #: `protected` in `images/`, `weak` in `weak/`, or `failed` for a rendition that has no file.
+    status: str
+    output_path: str | None = None
+    output_uri: str | None = None
+    output_version: str | None = None
+    output_bytes: int | None = None
+    output_sha256: str | None = None
+    width: int | None = None
+    height: int | None = None
+    steps: int | None = None
+    latent_ratio: float | None = None
+    latent_ratios: Mapping[str, float] = {}
+    control_ratios: Mapping[str, float] = {}
+    psnr: float | None = None
+    ssim: float | None = None
+    visibility: float | None = None
+    likeness: float | None = None
+    source_likeness: float | None = None
+    control_likeness: float | None = None
+    seconds: float | None = None
+    device: str | None = None
+    copied: bool = False
+    computed_in: str | None = None
+    #: As `--renditions` spells it, such as `640.webp`. Only a rendition has this and what follows.
+    rendition: str = MAIN
+    side: int | None = None
+    format: str | None = None
+    reason: str | None = None
+    effect: str | None = None
+    error_kind: str | None = None
+    error: str | None = None
+    attempt_hash: str | None = None
+    #: The settings and the mask as JSON, where they are not those of the main file.
+    made_with: str | None = None
 
 
 class ResultRow(NamedTuple):
@@ -95,6 +142,7 @@ class ResultRow(NamedTuple):
     aliases: Sequence[str] = ()
     picture_since: str | None = None
     retired_pictures: Mapping[str, str] = {}
+    renditions: Sequence[File] = ()
 
 
 _ARROW_TYPES = {
@@ -107,13 +155,17 @@ _ARROW_TYPES = {
     Mapping[str, float]: pa.map_(pa.string(), pa.float64()),
 }
 
-SCHEMA = pa.schema(
-    (column, _ARROW_TYPES.get(hint) or _ARROW_TYPES[typing.get_args(hint)[0]])
-    for column, hint in typing.get_type_hints(ResultRow).items()
-)
+
+def _arrow_fields(kind: type) -> list[tuple[str, pa.DataType]]:
+    hints = typing.get_type_hints(kind).items()
+    return [(c, _ARROW_TYPES.get(h) or _ARROW_TYPES[typing.get_args(h)[0]]) for c, h in hints]
 
 
-def main_figure(row: ResultRow) -> str:
+_ARROW_TYPES[Sequence[File]] = pa.list_(pa.struct(_arrow_fields(File)))
+SCHEMA = pa.schema(_arrow_fields(ResultRow))
+
+
+def main_figure(row: ResultRow | File) -> str:
     """The figure by which a row's file is judged, in words."""
     if row.likeness is None:
         return f"latent_ratio {row.latent_ratio or 0:.3f}"
@@ -140,8 +192,9 @@ def check_version(version: int) -> None:
 def from_stored(values: Mapping[str, Any]) -> ResultRow:
     """A row from any release up to this one; columns that it lacks take their defaults."""
     check_version(values["schema_version"])
-    row = ResultRow(**{column: values[column] for column in ResultRow._fields if column in values})
-    return row._replace(aliases=tuple(row.aliases))
+    row = _known(ResultRow, values)
+    renditions = tuple(_known(File, rendition) for rendition in row.renditions)
+    return row._replace(aliases=tuple(row.aliases), renditions=renditions)
 
 
 def to_parquet(rows: Iterable[Sequence[Any]], schema: pa.Schema = SCHEMA) -> bytes:
@@ -157,17 +210,29 @@ def to_parquet(rows: Iterable[Sequence[Any]], schema: pa.Schema = SCHEMA) -> byt
 def from_parquet(data: bytes) -> Iterator[ResultRow]:
     """The rows of a table from any release up to this one."""
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(_BATCH_ROWS):
-        stored = dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
-        check_version(max(stored["schema_version"]))
-        columns = (stored.get(c, [d] * len(batch)) for c, d in ResultRow._field_defaults.items())
-        yield from map(ResultRow._make, zip(*columns, strict=True))
+        check_version(max(batch["schema_version"].to_pylist()))
+        yield from _tuples(ResultRow, batch.to_struct_array())
+
+
+def _known(kind: Any, values: Mapping[str, Any]) -> Any:
+    return kind(**{column: values[column] for column in kind._fields if column in values})
+
+
+def _tuples(kind: Any, stored: pa.StructArray) -> Iterator[Any]:
+    found = dict(zip(stored.type.names, map(_values, stored.flatten()), strict=True))
+    columns = (found.get(c) or [kind._field_defaults[c]] * len(stored) for c in kind._fields)
+    return map(kind._make, zip(*columns, strict=True)) if len(stored) else iter(())
 
 
 def _values(column: pa.Array) -> list[Any]:
-    """Arrow's own way to turn maps into dicts takes longer than all the rest of a row."""
-    if pa.types.is_list(column.type):
-        return list(map(tuple, column.to_pylist()))
-    if not pa.types.is_map(column.type):
+    """Arrow's own way to turn nested values into dicts takes longer than all the rest of a row."""
+    if pa.types.is_struct(column.type):
+        return list(_tuples(File, column))
+    if pa.types.is_map(column.type):
+        kind: Any = dict
+        items = list(zip(column.keys.to_pylist(), column.items.to_pylist(), strict=True))
+    elif pa.types.is_list(column.type):
+        kind, items = tuple, _values(column.values)
+    else:
         return column.to_pylist()
-    pairs = list(zip(column.keys.to_pylist(), column.items.to_pylist(), strict=True))
-    return [dict(pairs[a:b]) for a, b in itertools.pairwise(column.offsets.to_pylist())]
+    return [kind(items[a:b]) for a, b in itertools.pairwise(column.offsets.to_pylist())]

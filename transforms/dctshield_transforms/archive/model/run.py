@@ -7,6 +7,7 @@ import datetime
 import functools
 import json
 import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from dctshield import Settings, SettingsError, Shield
 from dctshield.options import at_least, check_options, option, positive
+from dctshield.renditions import Rendition
 from dctshield_transforms import locations
 from dctshield_transforms.runtime.decoders import DECODE_TIMEOUT, TIMEOUT_LIMIT
 from dctshield_transforms.storage import Store
@@ -63,6 +65,12 @@ class RunOptions:
     images_output: str | None = option(
         None, "put the protected files here, not in images/; later runs remember it", metavar="URL"
     )
+    cache_control: str | None = option(
+        None,
+        "the Cache-Control header of the public files that are written to a bucket; later runs "
+        "remember it",
+        metavar="HEADER",
+    )
     limit: int | None = option(
         None, "work on at most this many photos, and defer the rest", parse=int, metavar="PHOTOS"
     )
@@ -89,6 +97,8 @@ class RunOptions:
                 object.__setattr__(self, name, _folder(name, getattr(self, name)))
         if self.reprotect and self.keep_published:
             raise SettingsError("reprotect and keep_published contradict each other; give one")
+        if not re.fullmatch("[ -~]*", self.cache_control or ""):
+            raise SettingsError('cache_control must be one line of ASCII, such as "max-age=86400"')
         check_options(self, limit=at_least(0), max_hours=positive(), decode_timeout=TIMEOUT_LIMIT)
 
     def public(self) -> dict[str, Any]:
@@ -138,6 +148,13 @@ class Run:
             raise SettingsError(
                 "images_output must not hold the output, whose tables and weak files are private"
             )
+        asked, kind = self.settings.renditions, self.settings.format
+        for one in asked:
+            may_be_main = one.format in (("jpeg", "png") if kind == "auto" else (kind,))
+            if may_be_main and Rendition(one.side) in asked:
+                raise SettingsError(
+                    f"the renditions {one.side} and {one} can be the same file; give both a format"
+                )
 
     @functools.cached_property
     def source_store(self) -> Store:
@@ -163,6 +180,12 @@ class Run:
             allow_schemes=self.options.allow_scheme,
             more=self.more_inputs,
         )
+
+    @functools.cached_property
+    def recorded_settings(self) -> Settings:
+        """The settings to hash. A proposer's URL that is signed anew names the same proposer."""
+        proposer = self.settings.proposer
+        return dataclasses.replace(self.settings, proposer=proposer and locations.public(proposer))
 
     @property
     def launched_locally(self) -> bool:

@@ -17,7 +17,7 @@ from dctshield_transforms.archive.model.records import (
     RecordedSettings,
     Source,
 )
-from dctshield_transforms.archive.model.rows import ResultRow
+from dctshield_transforms.archive.model.rows import MAIN, ResultRow
 from dctshield_transforms.storage import Entry
 
 # A web address that is stored without its signature would look gone.
@@ -48,6 +48,8 @@ class Task(NamedTuple):
     #: Whether the manifest gave the name.
     is_named: bool = False
     settings: RecordedSettings = RecordedSettings()
+    #: The renditions that the run asks for, as `--renditions` spells them.
+    renditions: Sequence[str] = ()
     #: Further input rows that name the same source.
     duplicates: Sequence[Listing] = ()
     #: A fault that planning has found. It rules out a new file.
@@ -63,7 +65,7 @@ class Task(NamedTuple):
     lookalikes: Sequence[Record] = ()
     #: What planning has decided: why it goes to a worker, and what that would do to its files.
     reason: str | None = None
-    guarded_change: GuardedChange | None = None
+    guarded_changes: Sequence[GuardedChange] = ()
     #: Whether the source is gone. None if that is not known.
     is_gone: bool | None = None
     #: The last run that saw this photo's picture replaced in some other source.
@@ -77,8 +79,8 @@ class Task(NamedTuple):
     unreadable: Failure | None = None
     #: The name and digest of each recorded file that turned out to be missing or changed.
     lost: frozenset[tuple[str, str | None]] = frozenset()
-    #: What a solve gave.
-    solved: Record | Failure | None = None
+    #: What each solve gave, by rendition.
+    solved: Mapping[str, Record | Failure] = {}
     #: Whether the first record has just been stored, with its files.
     placed: bool = False
 
@@ -97,13 +99,15 @@ class Task(NamedTuple):
         return self._replace(failure=Failure("failed", kind, message))
 
     def has_lost(self, record: Record) -> bool:
-        return any((record.name, file.output_sha256) in self.lost for file in record.files)
+        """Whether a record has files, and every one of them is missing or changed."""
+        lost = self.lost and record.files
+        return bool(lost) and all((record.name, f.output_sha256) in self.lost for f in record.files)
 
     @property
     def attempt_hash(self) -> str:
         """Identifies all that this task brings to a worker."""
         versions = self.source.source_version, self.source.mask_version, self.source.sidecar_version
-        return digest(self.name, versions, self.settings)
+        return digest(self.name, versions, self.settings, *self.renditions)
 
 
 def digest(*values: Any) -> str:
@@ -111,19 +115,28 @@ def digest(*values: Any) -> str:
 
 
 class Step(enum.Enum):
-    """Work that brings new facts about a photo."""
+    """Reading that brings new facts about a photo."""
 
     FETCH = enum.auto()
     DECODE = enum.auto()
-    SOLVE = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Solve:
+    """Make one file of the photo."""
+
+    rendition: str = MAIN
 
 
 @dataclasses.dataclass(frozen=True)
 class Place:
-    """Give the files of `origin` the name, verdict and metadata of `record`, and store that."""
+    """Give each origin's file the name, verdict and metadata of its part, and store the whole.
 
-    origin: Record
-    record: Record
+    Both are by rendition. A part without a file has no origin.
+    """
+
+    origins: Mapping[str, Record]
+    parts: Mapping[str, Record]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,7 +147,7 @@ class Rest:
     as_recorded: bool = False
 
 
-Action = Step | Place | Rest
+Action = Step | Solve | Place | Rest
 #: What settings would do to a published file, as a verb, and the differences that would do it.
 GuardedChange = tuple[str, tuple[tuple[str, str | None, str | None], ...]]
 
@@ -180,6 +193,14 @@ class Amendment(NamedTuple):
         return was_public and not (self.after and self.after.files)
 
 
+class Need(NamedTuple):
+    """Why a file needs work, and what a forecast should expect of that work."""
+
+    reason: str
+    may_solve: bool = True
+    effect: str | None = "replaced"
+
+
 class Decision(NamedTuple):
     """What to do next for a photo, and how it stands if nothing more is done in this run."""
 
@@ -187,10 +208,9 @@ class Decision(NamedTuple):
     #: One for each input row. Their status is `deferred` unless the action is `Rest`.
     rows: Sequence[ResultRow] = ()
     amendments: Sequence[Amendment] = ()
-    guarded_change: GuardedChange | None = None
-    #: What a forecast should expect of the work: whether a solve, and which `effect`.
-    may_solve: bool = False
-    effect: str | None = None
+    guarded_changes: Sequence[GuardedChange] = ()
+    #: By rendition, the files that need work.
+    needs: Mapping[str, Need] = {}
 
 
 class Retired(NamedTuple):
@@ -207,7 +227,8 @@ class LeftOut(NamedTuple):
     uri: str
 
 
-DEFERRED = "deferred"
+#: Loose ends that are only counted: a photo left for a later run, and a public file that went.
+DEFERRED, REMOVED = "deferred", "removed"
 
 
 def loose_ends(

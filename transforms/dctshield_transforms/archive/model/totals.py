@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from dctshield_transforms.archive.model.failures import LEFT_OUT_FOLDER
-from dctshield_transforms.archive.model.rows import REWORKED, STATUSES, ResultRow, main_figure
+from dctshield_transforms.archive.model.rows import REWORKED, STATUSES, File, ResultRow, main_figure
 
 #: What a run can do to a file that was published before it.
 EFFECTS = ("replaced", "rewritten", "renamed", "removed")
@@ -16,12 +16,13 @@ EFFECTS = ("replaced", "rewritten", "renamed", "removed")
 _KNOWN = ("unchanged", "refreshed", "retry", "duplicate")
 #: Reasons of rows whose figures were not paid for by their run.
 _NOT_SOLVED = ("unchanged", "refreshed", "duplicate", *REWORKED)
+_RENDITION_COUNTS = ("protected", "weak", "failed", "solved", "solver_seconds")
 _WEAK_EXAMPLES = 10
 
 
-def was_solved(row: ResultRow) -> bool:
-    """Whether the row's own run paid for its `steps`."""
-    return bool(row.steps) and not row.copied and row.reason not in _NOT_SOLVED
+def was_solved(file: ResultRow | File) -> bool:
+    """Whether a row's own run paid for its main file, or for this one of its renditions."""
+    return file.steps is not None and not file.copied and file.reason not in _NOT_SOLVED
 
 
 class Causes(dict[str, dict[str, Any]]):
@@ -43,6 +44,8 @@ class Totals:
     left_out: Causes = dataclasses.field(default_factory=Causes)
     devices: Counter[str] = dataclasses.field(default_factory=Counter)
     sums: Counter[str] = dataclasses.field(default_factory=Counter)
+    #: The renditions by status, and how many were `solved`, in how many `solver_seconds`.
+    renditions: Counter[str] = dataclasses.field(default_factory=Counter)
     #: By encoder, the sum of the solved files' ratios, and their number.
     ratios: Counter[str] = dataclasses.field(default_factory=Counter)
     measured: Counter[str] = dataclasses.field(default_factory=Counter)
@@ -67,29 +70,43 @@ class Totals:
         self.sums["copied"] += row.copied
         self.sums["paused"] += bool(row.retry_after)
         self.sums["masked"] += bool(row.mask_uri and row.output_path and row.status != "weak")
-        # Removals are counted where they happen, since most concern photos that have no row.
-        if row.effect in EFFECTS and row.effect != "removed":
-            self.sums[row.effect] += 1
-        if row.status == "weak" and row.output_path:
-            self.sums["weak_files"] += 1
-            self._add_weak(
-                [(row.latent_ratio or 0, row.source_uri or "", row.psnr or 0, main_figure(row))]
-            )
+        self._add_file(row, row.source_uri, "")
         if was_solved(row):
-            figures: dict[str, Any] = {"seconds": row.seconds or 0, "ratio": row.latent_ratio or 0}
-            self.sums.update(figures, solved=1, steps=row.steps or 0, files=bool(row.output_path))
+            figures: dict[str, Any] = {"ratio": row.latent_ratio or 0}
+            self.sums.update(figures, solved=1, files=bool(row.output_path))
             if row.likeness is not None:
                 figures = {"likeness": row.likeness, "source_likeness": row.source_likeness or 0}
                 self.sums.update(figures, round_trips=1)
             self.devices[row.device or ""] += 1
             self.ratios.update(row.latent_ratios)
             self.measured.update(row.latent_ratios.keys())
+        for file in row.renditions:
+            label = f"rendition {file.rendition}: "
+            self._add_file(file, row.source_uri, label)
+            self.renditions[file.status] += 1
+            if file.error_kind:
+                self.failures.add(file.error_kind, row.source_uri, f"{label}{file.error}")
+            if was_solved(file):
+                figures = {"solved": 1, "solver_seconds": file.seconds or 0}
+                self.renditions.update(figures)
+
+    def _add_file(self, file: ResultRow | File, source_uri: str | None, label: str) -> None:
+        # Removals are counted where they happen, since most concern photos that have no row.
+        if file.effect in EFFECTS and file.effect != "removed":
+            self.sums[file.effect] += 1
+        if file.status == "weak" and file.output_path:
+            self.sums["weak_files"] += 1
+            figure = label + main_figure(file)
+            self._add_weak([(file.latent_ratio or 0, source_uri or "", file.psnr or 0, figure)])
+        if was_solved(file):
+            cost: dict[str, Any] = {"seconds": file.seconds or 0, "steps": file.steps or 0}
+            self.sums.update(cost)
 
     def _add_weak(self, more: list[tuple[float, str, float, str]]) -> None:
         self.weakest = sorted(self.weakest + more, reverse=True)[:_WEAK_EXAMPLES]
 
     def merge(self, other: Totals) -> Totals:
-        for name in ("statuses", "reasons", "sums", "devices", "ratios", "measured"):
+        for name in ("statuses", "reasons", "sums", "renditions", "devices", "ratios", "measured"):
             getattr(self, name).update(getattr(other, name))
         for mine, theirs in ((self.failures, other.failures), (self.left_out, other.left_out)):
             for kind, cause in theirs.items():
@@ -104,7 +121,8 @@ class Totals:
             **{status: self.statuses[status] for status in STATUSES},
             **{key: self.sums[key] for key in ("outdated", "copied", "new_failures", "solved")},
             **{key: self.sums[key] for key in (*EFFECTS, "masked", "paused", "weak_files")},
-            "orphaned": self.sums["orphaned"],
+            **{key: self.sums[key] for key in ("orphaned", "to_purge")},
+            "renditions": {key: self.renditions[key] for key in _RENDITION_COUNTS},
             "weakest": [
                 {"source_uri": uri, "latent_ratio": ratio, "psnr": psnr, "figure": figure}
                 for ratio, uri, psnr, figure in self.weakest

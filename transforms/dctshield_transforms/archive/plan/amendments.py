@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from dctshield_transforms.archive.model.failures import TRANSIENT
-from dctshield_transforms.archive.model.records import BARRED, Failure, Record, Source
+from dctshield_transforms.archive.model.records import BARRED, Failure, Record
 from dctshield_transforms.archive.model.rules import Rules
 from dctshield_transforms.archive.model.task import Action, Amendment, Cause, Rest, Task
 from dctshield_transforms.archive.plan import judge
+from dctshield_transforms.archive.plan.lineage import completed, renewed
 
-_DIGESTS = ("source_sha256", "picture_sha256", "rendering_sha256", "sidecar_sha256")
-_MASK_COLUMNS = ("mask_uri", "mask_version", "mask_sha256")
 _LOCATIONS = operator.attrgetter("source_uri", "mask_uri", "sidecar_uri")
-_MAX_RETIRED = 32
 
 
 def amendments(
@@ -32,36 +30,6 @@ def amendments(
             yield from [Amendment(cause, record, after)] * (after != record)
         else:
             yield from _upkeep(task, record, action, failure, rules)
-
-
-def renewed(task: Task, rules: Rules, origin: Record | None = None) -> Record:
-    """A record without files of the source as it is now, which carries on the photo's history.
-
-    Given the `origin` of the files that it will get, it has the mask that those were made with.
-    """
-    past = () if task.unproven else task.records
-    source = _completed(task.source, [origin, *past] if origin else past)
-    if origin and not origin.has_mask_of(source):
-        source = source._replace(**{c: getattr(origin.source, c) for c in _MASK_COLUMNS})
-    same = [r for r in past if r.source.source_sha256 and not r.shows_other_picture_than(source)]
-    aliases: set[str | None] = {*source.aliases, *(a for r in same for a in r.source.aliases)}
-    if origin:
-        # A record of schema 1 knows its picture only by the bytes of its source.
-        aliases |= {*origin.source.aliases, origin.shown} - {source.rendering_sha256}
-    retired = {picture: run for r in past for picture, run in r.retired_pictures.items()}
-    for record in past:
-        if record.shows_other_picture_than(source):
-            known_by = record.shown, record.source.source_sha256, *record.source.aliases
-            retired |= dict.fromkeys(filter(None, known_by), rules.run_id)
-    return Record(
-        task.name,
-        task.listing or task.records[0].listing,
-        source._replace(aliases=tuple(sorted(filter(None, aliases)))),
-        task.settings,
-        reason=task.reason,
-        picture_since=same[0].picture_since if same else rules.run_id,
-        retired_pictures=dict(sorted(retired.items(), key=lambda item: item[1])[-_MAX_RETIRED:]),
-    )
 
 
 def _removals(
@@ -90,6 +58,7 @@ def _may_stay_beside(task: Task, second: Record, action: Action) -> bool:
     has_its_name = task.is_named and first.name == task.name and isinstance(action, Rest)
     is_true = (
         second.is_published
+        and second.published <= first.published
         and second.name != first.name
         and second.source.source_sha256 == first.source.source_sha256
     )
@@ -149,7 +118,7 @@ def _noted(task: Task, record: Record, rest: Rest, failure: Failure | None, rule
         now, known = task.source, record.source
         differs = now.source_sha256 or _LOCATIONS(now) != _LOCATIONS(known)
         if differs and record.has_metadata_of(now) and record.has_mask_of(now):
-            known = _completed(now, [record])._replace(aliases=known.aliases)
+            known = completed(now, [record])._replace(aliases=known.aliases)
         return record._replace(listing=task.listing, source=known, failure=failure)
     assert failure
     if task.unproven:
@@ -161,13 +130,3 @@ def _noted(task: Task, record: Record, rest: Rest, failure: Failure | None, rule
     if record.failure and record.failure.error_kind not in TRANSIENT and not failure.attempt_hash:
         return record
     return record._replace(listing=task.listing, failure=failure)
-
-
-def _completed(source: Source, records: Sequence[Record]) -> Source:
-    """A source with the digests that these records have for its unread, unchanged parts."""
-    for record in records:
-        columns = _DIGESTS * record.has_metadata_of(source)
-        columns += ("mask_sha256",) * record.has_mask_of(source)
-        known = {c: getattr(source, c) or getattr(record.source, c) for c in columns}
-        source = source._replace(**known)
-    return source

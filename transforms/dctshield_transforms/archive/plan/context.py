@@ -53,7 +53,8 @@ class Context:
             with fatal("cannot read the target"):
                 target = sha256(run.source_store.read(run.settings.target))
         root = output.source_root or default_source_root(run.manifests)
-        asked = digest(run.settings.settings_hash, target)
+        renditions = tuple(map(str, run.settings.renditions))
+        asked = digest(run.recorded_settings.settings_hash, target, *renditions)
         # Consent to replace files lasts only while the settings stay. Otherwise it could turn a
         # later slip, back to the same settings, into a rewrite that nobody has asked for.
         lasts = output.last_settings in (None, asked)
@@ -66,21 +67,19 @@ class Context:
             last_settings=asked,
             metadata=output.metadata or next(policies, None),
             formats=tuple(sorted({*output.formats, run.settings.format} - {"auto"})),
+            renditions=tuple(sorted({*output.renditions, *renditions})),
         )
         takedowns = Takedowns.read(output)
         unread = {takedown.source_uri for takedown in takedowns.without_picture()}
         taken_down = list(read_sources(run.source_store, unread))
         takedowns = takedowns.knowing(taken_down)
+        given = (REPROTECT, options.reprotect), (KEEP, options.keep_published)
         rules = Rules(
             takedowns.barred,
             run.id,
             now=datetime.datetime.fromtimestamp(run.started, datetime.UTC).isoformat(),
             metadata=run.settings.metadata,
-            given_choice=REPROTECT
-            if options.reprotect
-            else KEEP
-            if options.keep_published
-            else None,
+            given_choice=next((choice for choice, is_given in given if is_given), None),
             choices=choices,
             retry_failed=options.retry_failed,
         )
@@ -90,7 +89,7 @@ class Context:
     def name_of(self, source_uri: str) -> str:
         """The name that mirrors a source's path. A root that the run was given stands alone."""
         roots = self.output.roots[:1] if self.run.options.source_root else self.output.roots
-        return names.mirrored_name(source_uri, *roots)
+        return names.apart_from(names.mirrored_name(source_uri, *roots), self.output.kinds)
 
     def task_for(self, photo: PhotoRow) -> Task:
         """An input row as a task. It has a name unless the row is faulty."""
@@ -115,14 +114,17 @@ class Context:
             return task._replace(failure=Failure(photo.status, photo.error_kind or "", photo.error))
         try:
             timeout = self.run.options.decode_timeout
-            settings = _recorded(self.run.settings, photo.preset, self.target_sha256, timeout)
+            settings = _recorded(
+                self.run.recorded_settings, photo.preset, self.target_sha256, timeout
+            )
         except SettingsError as error:
             return task.failed("bad_preset", str(error))
-        if photo.output_name and (fault := names.fault_of(photo.output_name)):
+        if photo.output_name and (fault := names.fault_of(photo.output_name, self.output.kinds)):
             message = f"the output_name {photo.output_name!r} {fault}"
             return task._replace(settings=settings).failed("bad_output_name", message)
         name = photo.output_name or self.name_of(photo.source_uri)
         task = task._replace(name=name, is_named=bool(photo.output_name), settings=settings)
+        task = task._replace(renditions=tuple(map(str, self.run.settings.renditions)))
         if any(self._is_written_to(uri) for uri in (photo.source_uri, photo.mask_uri) if uri):
             return task.failed("inside_output", "the source or its mask lies where this run writes")
         return task

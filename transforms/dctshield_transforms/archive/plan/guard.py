@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dctshield import SettingsError
@@ -19,7 +19,8 @@ from dctshield_transforms.runtime.faults import SAMPLE_SOURCES, RunError
 from dctshield_transforms.runtime.fetching import UNREACHABLE
 from dctshield_transforms.storage import StorageError
 
-#: Something that planning counts: one of the words below, or a `GuardedChange`.
+#: Something that planning counts: one of the words below, a `GuardedChange`, or a folder of names
+#: that renditions might want, such as `_640/`.
 Fact = str | GuardedChange
 
 _LISTED_AND_PUBLISHED = "listed and published"
@@ -47,13 +48,15 @@ class Census:
     #: Whether the source is out of reach, a rank to spread the sample, and its location or error.
     sample: list[tuple[bool, int, str]] = dataclasses.field(default_factory=list)
 
-    def add(self, facts: Iterable[Fact], sample: Iterable[tuple[bool, int, str]]) -> Census:
+    def add(self, entry: Any) -> Census:
+        """Count what `census_entry` gives."""
+        facts, sample = entry
         self.facts.update(facts)
         self.sample = sorted([*self.sample, *sample])[:SAMPLE_SOURCES]
         return self
 
     def merge(self, other: Census) -> Census:
-        return self.add(other.facts, other.sample)
+        return self.add((other.facts, other.sample))
 
     @property
     def sample_sources(self) -> list[str]:
@@ -62,7 +65,7 @@ class Census:
 
 
 def census_entry(task: Any) -> Any:
-    """What `Census.add` takes for one task."""
+    """The facts that are true of one task, and its source for the sample."""
     failure = task.failure
     lost = failure is not None and failure.error_kind in (*UNREACHABLE, "mask_unreachable")
     sample = []
@@ -74,8 +77,10 @@ def census_entry(task: Any) -> Any:
 
 def _facts_of(task: Task) -> Iterator[Fact]:
     own, outside = task.record, names.is_outside(task.name)
-    if task.guarded_change:
-        yield task.guarded_change
+    yield from task.guarded_changes
+    yield from (
+        r.name.partition("/")[0] + "/" for r in task.records if r.files and r.name[0] == "_"
+    )
     if task.listing and task.name and not outside:
         yield _SOURCE_INSIDE
     if own and not names.is_outside(own.name):
@@ -97,6 +102,12 @@ def checked(run: Run, output: Output, rules: Rules, census: Census) -> Output:
         raise RunError(f"none of the input's photos can be reached, such as {census.sample[0][2]}")
     facts = census.facts
     _refuse_a_moved_archive(run, output, facts)
+    for folder in output.kinds.keys() & facts:
+        raise SettingsError(
+            f"nothing was done, since renditions would go to {folder}, where {facts[folder]:,} "
+            "photos already have their main file. Choose a size that differs by a pixel, or first "
+            "give those photos another output_name or prune them"
+        )
     guarded = {fact: count for fact, count in facts.items() if not isinstance(fact, str)}
     if unaccepted := {fact: n for fact, n in guarded.items() if not rules.choice(fact[1])}:
         raise SettingsError(f"nothing was done, since {_objections(unaccepted)}. {_ADVICE}")
@@ -139,6 +150,8 @@ def _in_words(difference: Setting) -> str:
     setting, was, now = difference
     if not setting:
         return f"the settings (were {was}, which no run file explains)"
+    if setting == "renditions":
+        return f"--renditions without {was}"
     return f"--{setting.replace('_', '-')} (was {was or 'not given'}, now {now or 'not given'})"
 
 

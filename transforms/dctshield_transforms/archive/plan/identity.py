@@ -198,7 +198,7 @@ def _ordered(task: Task, roots: Sequence[str]) -> Task:
             key=lambda r: (
                 r.source.source_sha256 != latest,
                 not r.is_published,
-                not r.files,
+                -len(r.files),
                 r.name != wanted,
             ),
         )

@@ -1,4 +1,4 @@
-"""The smaller Beam steps of planning: versions from listings, lookalikes, the census, the limit."""
+"""The smaller Beam steps of planning: versions from listings, lookalikes, sums and the limit."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from dctshield_transforms.archive.model.records import Record
 from dctshield_transforms.archive.model.rows import REASONS
 from dctshield_transforms.archive.model.task import Task
 from dctshield_transforms.archive.plan import versions
-from dctshield_transforms.archive.plan.guard import Census
 from dctshield_transforms.storage import Entry, Store
 from dctshield_transforms.storage.entry import portable_version
 from dctshield_transforms.storage.threads import thread_map
@@ -116,20 +115,23 @@ def _offer_lookalikes(size: str, photos: Iterable[Any]) -> Iterator[Any]:
             yield task._replace(lookalikes=alike[:_MAX_LOOKALIKES])
 
 
-class TakeCensus(beam.CombineFn):
-    """The results of `census_entry` to one `Census`."""
+class Sum(beam.CombineFn):
+    """Adds all elements to one `Census` or `Totals`, whichever is the `kind`."""
+
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
 
     def create_accumulator(self) -> Any:
-        return Census()
+        return self._kind()
 
-    def add_input(self, census: Any, entry: Any) -> Any:
-        return census.add(*entry)
+    def add_input(self, sums: Any, element: Any) -> Any:
+        return sums.add(element)
 
     def merge_accumulators(self, parts: Iterable[Any]) -> Any:
-        return functools.reduce(Census.merge, parts, Census())
+        return functools.reduce(self._kind.merge, parts, self._kind())
 
-    def extract_output(self, census: Any) -> Any:
-        return census
+    def extract_output(self, sums: Any) -> Any:
+        return sums
 
 
 @beam.ptransform_fn

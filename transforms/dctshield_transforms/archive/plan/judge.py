@@ -1,7 +1,8 @@
-"""Judging one record's files against what a task asks for."""
+"""Judging a photo's files against what a task asks for. A `part` is the record of one file."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dctshield.photos import policy_version
@@ -9,52 +10,68 @@ from dctshield_transforms.archive.model import changes
 from dctshield_transforms.archive.model.changes import Difference
 from dctshield_transforms.archive.model.failures import EARLIER_ATTEMPT
 from dctshield_transforms.archive.model.records import Failure, Record, RecordedSettings
+from dctshield_transforms.archive.model.rows import MAIN
 from dctshield_transforms.archive.model.rules import KEEP, REPROTECT, Barred, Rules
 from dctshield_transforms.archive.model.task import GuardedChange, Task, digest
 from dctshield_transforms.storage.entry import is_same_version
 
 
 class Verdict(NamedTuple):
-    """What a run makes of files that show the right picture."""
+    """What a run makes of a file that shows the right picture."""
 
-    #: The reason for which they must be solved again, if they must.
+    #: The reason for which it must be solved again, if it must.
     solve: str | None
-    #: Whether they belong in `weak/`.
+    #: Whether it belongs in `weak/`.
     weak: bool
-    #: Whether they stay although this run would make others.
+    #: Whether it stays although this run would make another.
     outdated: bool
-    #: The solve that they would need has failed or was weak, and is not paid for again.
+    #: The solve that it would need has failed or was weak, and is not paid for again.
     failure: Failure | None
-    #: The settings that would replace or remove them, or give them more metadata.
+    #: The settings that would replace or remove it, or give it more metadata.
     guarded: tuple[Difference, ...]
-    #: Whether the user has chosen to keep them despite those.
+    #: Whether the user has chosen to keep it despite those.
     kept: bool
 
 
-def files(task: Task, record: Record, rules: Rules) -> Verdict:
-    """Judge a record's files as if they showed the right picture and were still there."""
-    if record.settings == task.settings and record.has_mask_of(task.source):  # As on most nights.
-        return Verdict(None, not record.is_published, False, None, (), False)
-    file, change = record.files[0], changes.between(record.settings, task.settings)
-    weak = change.is_weak(file)
+def file(task: Task, part: Record, rules: Rules) -> Verdict:
+    """Judge a file as if it showed the right picture and were still there."""
+    made, published = part.files[0], part.is_published
+    if is_dropped(task, made.rendition):
+        dropping = Difference("renditions", made.rendition, None)
+        more = changes.between(part.settings, task.settings).more_metadata
+        guarded = (dropping, *more) if published else ()
+        return Verdict(None, not published, False, None, guarded, rules.choice(guarded) == KEEP)
+    if part.settings == task.settings and part.has_mask_of(task.source):  # As on most nights.
+        return Verdict(None, not published, False, None, (), False)
+    change = changes.between(part.settings, task.settings)
+    weak = change.is_weak(made)
     guarded = (*change.pixels, *(change.limits if weak else ()), *change.more_metadata)
-    guarded = guarded if record.is_published else ()
+    guarded = guarded if published else ()
     kept = rules.choice(guarded) == KEEP
     reasons = (
-        ("changed", not record.has_mask_of(task.source)),
-        ("settings", not kept and (change.pixels or (weak and change.could_pass(file)))),
+        ("changed", not part.has_mask_of(task.source)),
+        ("settings", not kept and (change.pixels or (weak and change.could_pass(made)))),
         ("reprotect", change.outdated and rules.given_choice == REPROTECT),
     )
     solve = next((reason for reason, applies in reasons if applies), None)
-    failure = failed_solve(task, record, rules) if solve else None
+    failure = failed_solve(task, part, rules) if solve else None
     return Verdict(
         solve=None if failure else solve,
-        weak=weak and not (record.is_published and (kept or failure)),
+        weak=weak and not (published and (kept or failure)),
         outdated=(change.outdated or bool(change.pixels) or kept) and not failure,
         failure=failure,
         guarded=guarded,
         kept=kept,
     )
+
+
+def verdicts(task: Task, record: Record, rules: Rules) -> list[Verdict]:
+    return [file(task, record.part(made.rendition), rules) for made in record.files]
+
+
+def is_dropped(task: Task, rendition: str) -> bool:
+    """Whether this is a rendition that the run does not ask for."""
+    return rendition != MAIN and rendition not in task.renditions
 
 
 def is_barred(task: Task, barred: Barred) -> bool:
@@ -66,17 +83,17 @@ def is_barred(task: Task, barred: Barred) -> bool:
     )
 
 
-def guarded_change(task: Task, rules: Rules) -> GuardedChange | None:
-    """What the run's settings would do to the photo's published files, if they need consent."""
-    own = task.record
-    if not (own and own.is_published and task.listing) or task.failure:
-        return None
-    if not (guarded := files(task, own, rules).guarded):
-        return None
-    settings = {difference.setting for difference in guarded}
-    if settings == {"metadata"}:
-        return "add metadata to", guarded
-    return "remove" if settings <= {"metadata", *changes.LIMITS} else "replace", guarded
+def guarded_changes(task: Task, rules: Rules) -> Iterator[GuardedChange]:
+    """What the run's settings would do to each of the photo's published files, given consent."""
+    if not (task.record and task.listing) or task.failure:
+        return
+    for verdict in verdicts(task, task.record, rules):
+        settings = {difference.setting for difference in verdict.guarded}
+        if settings == {"metadata"}:
+            yield "add metadata to", verdict.guarded
+        elif settings:
+            only_removes = settings <= {"metadata", "renditions", *changes.LIMITS}
+            yield "remove" if only_removes else "replace", verdict.guarded
 
 
 def seems_whole(task: Task, record: Record) -> bool:
@@ -107,9 +124,8 @@ def has_leftovers(task: Task, record: Record) -> bool:
     """Whether other files than the record's lie under its name, such as one in another format."""
     if task.found is None or record.name != task.name:
         # Without a listing, a record that is new or weak may still have its earlier file.
-        return bool(record.files) and (
-            not record.is_published or (task.placed and record is task.record)
-        )
+        is_new = task.placed and record is task.record
+        return is_new or any(made.status == "weak" for made in record.files)
     return bool(record.files) and any(found.path not in record.paths for found in task.found)
 
 
@@ -133,7 +149,8 @@ def policy_of(task: Task, rules: Rules) -> str:
     own, policy = task.record, task.settings.metadata
     published = own and own.is_published and own.has_picture_of(task.source)
     if own and published and changes.keeps_more(policy, than=own.settings.metadata):
-        policy = own.settings.metadata if files(task, own, rules).kept else policy
+        kept = rules.choice([("metadata", own.settings.metadata, policy)]) == KEEP
+        policy = own.settings.metadata if kept else policy
     assert policy
     return policy
 

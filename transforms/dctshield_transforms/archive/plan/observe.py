@@ -86,13 +86,13 @@ class Plan(beam.PTransform):
         census = (
             (decided.census, offered | "Count" >> beam.Map(guard.census_entry))
             | "Entries" >> beam.Flatten()
-            | "Census" >> beam.CombineGlobally(joins.TakeCensus())
+            | "Census" >> beam.CombineGlobally(joins.Sum(guard.Census))
         )
         work, settled = (decided.work, offered) | "Work" >> beam.Flatten(), decided.settled
         ends = [decided.ends, stored.ends]
         if run.options.limit is not None:
             work, rest = work | "Limit" >> joins.limit(run.options.limit)
-            defer = beam.FlatMap(_deferred, context).with_outputs("ends", main="rows")
+            defer = beam.FlatMap(_settled, context).with_outputs("ends", main="rows")
             deferred = rest | "Defer" >> defer
             settled = (settled, deferred.rows) | "Settled" >> beam.Flatten()
             ends.append(deferred.ends)
@@ -148,9 +148,7 @@ def _read_part(part: tuple[str, Any], context: Context) -> Iterator[Any]:
         return
     for entry in output.store.files(what) if kind == "folder" else [what]:
         path = output.path_of(entry.uri) or ""
-        inside = path.partition("/")[2]
-        name = names.name_of(inside)
-        may_be_ours = any(inside == names.path_of(name, kind) for kind in output.formats)
+        name, may_be_ours = output.name_at(path)
         if may_be_ours and not re.search("[\ud800-\udfff]", name):  # Beam's keys must be UTF-8.
             found = Found(path, entry, entry.uri != output.uri(path))
             yield TaggedOutput("files", (name, pickle.dumps(found)))
@@ -181,10 +179,9 @@ def _decide_name(group: tuple[str, Iterable[bytes]], context: Context) -> Iterat
     is_gone = functools.partial(versions.is_gone, context.run.source_store)
     for task in identity.claims(tasks, found, context.rules.barred, context.output.roots, is_gone):
         decision = decide(task, context.rules)
-        task = task._replace(guarded_change=decision.guarded_change)
+        task = task._replace(guarded_changes=decision.guarded_changes)
         if isinstance(decision.action, Rest):
-            yield from decision.rows
-            yield from (TaggedOutput("ends", end) for end in loose_ends(task, decision))
+            yield from _settled(task, context, decision)
         else:
             task = task._replace(reason=decision.rows[0].reason)
             if task.reason in ("new", "changed"):  # Its picture may be known under another name.
@@ -194,8 +191,9 @@ def _decide_name(group: tuple[str, Iterable[bytes]], context: Context) -> Iterat
         yield TaggedOutput("census", guard.census_entry(task))
 
 
-def _deferred(task: Any, context: Context) -> Iterator[Any]:
-    decision = decide(task, context.rules)
+def _settled(task: Any, context: Context, decision: Any = None) -> Iterator[Any]:
+    """The rows and loose ends of a photo that gets no work in this run."""
+    decision = decision or decide(task, context.rules)
     yield from decision.rows
     yield from (TaggedOutput("ends", end) for end in loose_ends(task, decision))
 

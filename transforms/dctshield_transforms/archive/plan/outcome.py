@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dctshield_transforms.archive.model import failures
 from dctshield_transforms.archive.model.failures import TRANSIENT
 from dctshield_transforms.archive.model.records import BARRED, Failure, Record, row_of
-from dctshield_transforms.archive.model.rows import ResultRow
+from dctshield_transforms.archive.model.rows import MAIN, REWORKED, ResultRow
 from dctshield_transforms.archive.model.rules import Rules
 from dctshield_transforms.archive.model.task import Action, Amendment, Cause, Rest, Task, digest
 from dctshield_transforms.archive.plan import judge
@@ -57,26 +57,45 @@ def was_looked_at(task: Task) -> bool:
     return bool(task.source.source_version and failure and failure.attempt_hash == _look(task))
 
 
-def labelled(task: Task, origin: Record, record: Record, rules: Rules) -> Record:
-    """A record that is about to be placed, with its `reason` and its `effect`."""
-    own, old, new = task.record, origin.files[0], record.files[0]
-    if origin is not own and origin.key == record.key and new.computed_in == rules.run_id:
-        return record._replace(reason=origin.reason, effect=origin.effect)  # A retried bundle.
+def labelled(
+    task: Task, origins: Mapping[str, Record], parts: Mapping[str, Record], rules: Rules
+) -> Record:
+    """The record that these parts make, with the `reason` and the `effect` of each."""
+    own = task.record or Record("")
+    done = {r: _labelled(task, r, origins.get(r), part, rules) for r, part in parts.items()}
+    record = Record.joined(done)
+    if record.reason == "refreshed" and (
+        any(file.reason != "refreshed" for file in record.renditions)
+        or any(file.rendition not in parts for file in own.renditions)
+    ):
+        return record._replace(reason="renditions")
+    return record
+
+
+def _labelled(
+    task: Task, rendition: str, origin: Record | None, part: Record, rules: Rules
+) -> Record:
+    own = task.record.part(rendition) if task.record else Record("")
+    paid = task.reason if task.reason not in REWORKED else "missing" if own.files else "new"
+    if not origin:
+        return part._replace(reason=paid if rendition in task.solved else "refreshed")
+    old, new = origin.files[0], part.files[0]
+    if origin != own and origin.key == part.key and new.computed_in == rules.run_id:
+        return part._replace(reason=origin.reason, effect=origin.effect)  # A retried bundle.
     reasons = (
-        (task.reason, origin is task.solved or record.failure not in (None, own and own.failure)),
+        (paid, rendition in task.solved or part.failure not in (None, own.failure)),
         ("floor", old.status != new.status),
         ("metadata", old.output_sha256 != new.output_sha256),
-        ("renamed", own and own.files and own.name != record.name),
+        ("renamed", own.files and own.name != part.name),
         ("refreshed", True),
     )
     reason = next(reason for reason, applies in reasons if applies)
-    return record._replace(reason=reason, effect=_effect(task, record))
+    return part._replace(reason=reason, effect=_effect(task, own, part))
 
 
-def _effect(task: Task, record: Record) -> str | None:
-    """What placing a record does to the photo's published file."""
-    own = task.record
-    if not (own and own.is_published) or task.has_lost(own):
+def _effect(task: Task, own: Record, record: Record) -> str | None:
+    """What placing one part does to the published file of the photo's own part."""
+    if not own.is_published or task.has_lost(own):
         return "added" if record.is_published else None
     old, new = own.files[0], record.files[0]
     effects = (
@@ -106,12 +125,14 @@ def _row_as_recorded(
     noted = next((a.after for a in amended if a.cause == Cause.NOTE), None)
     shown = (noted or own)._replace(listing=task.listing, failure=failure)
     row = (shown._replace(files=()) if failure else shown).as_row()
-    outdated = bool(own.files and not failure and judge.files(task, own, rules).outdated)
+    outdated = not failure and any(v.outdated for v in judge.verdicts(task, own, rules))
     columns: dict[str, Any] = {"source_uri": task.source.source_uri, "outdated": outdated}
+    columns["renditions"] = own.renditions
     if not task.placed:
-        columns |= {"reason": "refreshed" if noted else "unchanged", "effect": None}
-    elif failure and isinstance(task.solved, Record):  # The solve was paid for, and was weak.
-        columns |= {c: getattr(task.solved.file, c) for c in ("steps", "seconds", "device")}
+        repeated: dict[str, Any] = {"reason": "refreshed" if noted else "unchanged", "effect": None}
+        columns |= repeated | {"renditions": tuple(f._replace(**repeated) for f in own.renditions)}
+    elif failure and isinstance(solved := task.solved.get(MAIN), Record):  # Paid for, and weak.
+        columns |= {c: getattr(solved.file, c) for c in ("steps", "seconds", "device")}
     is_old = not task.placed or (own.reason == "refreshed" and row.computed_in != rules.run_id)
     if row.status == "protected" and is_old:
         columns["status"] = "unchanged"

@@ -10,14 +10,7 @@ import apache_beam as beam
 from apache_beam.pvalue import AsDict, AsSingleton, TaggedOutput
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.model.task import (
-    DEFERRED,
-    Amendment,
-    Cause,
-    LeftOut,
-    Retired,
-    Task,
-)
+from dctshield_transforms.archive.model.task import Amendment, Cause, LeftOut, Retired, Task
 from dctshield_transforms.archive.plan import guard, versions
 from dctshield_transforms.archive.plan.context import Context
 from dctshield_transforms.archive.plan.decide import decide
@@ -33,7 +26,8 @@ class Review(beam.PTransform):
     from a recycle bin or the like go too.
 
     It takes the loose ends and the context, and gives the `Amendment`s and one `Counter`: of
-    `DEFERRED` photos, and of the published ones with the cause `NO_PHOTO`.
+    `DEFERRED` photos, of files that workers have `REMOVED`, and of the published photos with
+    the cause `NO_PHOTO`.
     """
 
     def expand(self, inputs: Any) -> Any:
@@ -61,8 +55,8 @@ def _is_loss(end: Any) -> bool:
 def _tally(end: Any) -> Iterator[Any]:
     if isinstance(end, LeftOut):
         yield TaggedOutput("left_out", (tuple(end), True))
-    elif end == DEFERRED or _is_loss(end):
-        yield collections.Counter([DEFERRED if end == DEFERRED else Cause.NO_PHOTO])
+    elif isinstance(end, str) or _is_loss(end):
+        yield collections.Counter([end if isinstance(end, str) else Cause.NO_PHOTO])
 
 
 def _sum(counts: Iterable[Any]) -> Any:

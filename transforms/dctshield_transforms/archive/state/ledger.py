@@ -4,8 +4,8 @@ There is one record for each pair of a name and a source, and of two such record
 Records are spread over shards by name. A fold writes a shard's new table under a new name, and only
 then deletes the tables and records that it read, so no crash and no overlapping run loses a record.
 
-A record is stored as `pending` before its files are written. It counts from the moment when those
-files are there, so whenever a process dies, every public file has a record.
+A record is stored as `pending` before its files are written. It counts from the moment when one of
+those files is there, so whenever a process dies, every public file has a record.
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from __future__ import annotations
 import hashlib
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dctshield_transforms import locations
-from dctshield_transforms.archive.model.records import Failure, Record
-from dctshield_transforms.archive.model.rows import SCHEMA, ResultRow, to_parquet
+from dctshield_transforms.archive.model.records import MIXED_METADATA, Failure, Record
+from dctshield_transforms.archive.model.rows import MAIN, SCHEMA, ResultRow, to_parquet
 from dctshield_transforms.archive.model.run import new_id
 from dctshield_transforms.archive.state import earlier_formats, run_files
 from dctshield_transforms.archive.state.output import Output
@@ -88,14 +89,21 @@ class Ledger:
     def read(self, shard: str) -> Records:
         return self._load(shard)[0]
 
-    def add(self, record: Record, path: str | None = None, pending: str | None = None) -> str:
-        """Store a record, and return its path. Given that path again, it replaces the record.
-
-        `pending` is the id of the run that is about to write the record's files.
-        """
+    def add(self, record: Record, path: str | None = None, **pending: Any) -> str:
+        """Store a record, and return its path. Given that path again, it replaces the record."""
         path = path or f"state/{shard_of(record.name)}/{uuid.uuid4().hex}.json"
-        self._output.write_json(path, record.as_json() | ({"pending": pending} if pending else {}))
+        self._output.write_json(path, record.as_json() | pending)
         return path
+
+    def announce(
+        self, record: Record, run_id: str, writing: Sequence[str], before: Record | None
+    ) -> str:
+        """Store a record as pending, before a run writes the files of the renditions in `writing`.
+
+        `before` is the name's earlier record, if that has files of the same picture.
+        """
+        earlier = before and before.as_json()
+        return self.add(record, pending=run_id, writing=list(writing), before=earlier)
 
     def fold(
         self, shard: str, amend: Callable[[Records], None] | None = None, ended: str = ""
@@ -144,20 +152,34 @@ class Ledger:
                 yield f"state/{shard}/{locations.name_of(entry.uri)}"
 
     def _read_state(self, path: str) -> tuple[Record | None, str | None]:
-        """A record that counts, or else the run that has yet to write its files."""
+        """A record as far as it counts, and the run that has yet to write files of it, if any."""
         if not (values := self._output.read_json(path)):
             return None, None
         record = earlier_formats.from_json(values)
-        if not values.get("pending"):
+        if not (writing := values.get("writing")):
             return record, None
-        files = []
-        for stored, file in record.paths.items():
-            data = self._output.read(stored)
-            if data is None or sha256(data) != file.output_sha256:
-                return None, values["pending"]
-            version = self._output.store.file_info(self._output.uri(stored)).version
-            files.append(file._replace(output_version=version))
-        return record._replace(files=tuple(files)), None
+        written = {rendition: self._if_written(record.part(rendition)) for rendition in writing}
+        if not any(written.values()):
+            return None, values["pending"]
+        before = earlier_formats.from_json(values["before"]) if values["before"] else Record("")
+        parts = {}
+        for rendition in (MAIN, *(file.rendition for file in record.renditions)):
+            # Where the new file has not arrived, the earlier one of the same picture still lies.
+            part = written.get(rendition, record.part(rendition)) or before.part(rendition)
+            if part.files or part.failure or rendition == MAIN:
+                parts[rendition] = part if part.name else record.part(MAIN)
+        found = Record.joined(parts)._replace(recorded_at=record.recorded_at)
+        if all(written.values()):
+            return found, None
+        mixed = found.settings._replace(metadata_version=MIXED_METADATA)
+        return found._replace(settings=mixed) if before.files else found, values["pending"]
+
+    def _if_written(self, part: Record) -> Record | None:
+        [(path, file)] = part.paths.items()
+        if (data := self._output.read(path)) is None or sha256(data) != file.output_sha256:
+            return None
+        version = self._output.store.file_info(self._output.uri(path)).version
+        return part._replace(files=(file._replace(output_version=version),))
 
     def _load(self, shard: str) -> tuple[Records, list[str], dict[str, str | None]]:
         """A shard's records, its tables, and its state files with the runs that they wait for."""

@@ -9,10 +9,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from dctshield.renditions import Rendition
 from dctshield_transforms import locations
+from dctshield_transforms.archive.model import names
 from dctshield_transforms.archive.model.names import IMAGES, WEAK
 from dctshield_transforms.archive.model.records import Record
 from dctshield_transforms.archive.model.rows import (
+    MAIN,
     SCHEMA_VERSION,
     ResultRow,
     check_version,
@@ -23,10 +26,12 @@ from dctshield_transforms.runtime.faults import RunError, fatal
 from dctshield_transforms.storage import Entry, Store
 
 DESCRIPTION = "dctshield.json"
+#: The list of public paths that the run or `prune` of this id has replaced or removed.
+PURGE_LIST = "purge/{}.txt"
 
 _REMEMBERED = (
     *("source_root", "earlier_roots", "images_output", "earlier_images"),
-    *("choices", "last_settings", "metadata", "formats"),
+    *("choices", "last_settings", "metadata", "formats", "renditions", "cache_control"),
 )
 
 
@@ -50,6 +55,9 @@ class Output:
     metadata: str | None = None
     #: The formats that runs may have written. A site may keep files of others beside ours.
     formats: tuple[str, ...] = ("jpeg", "png")
+    #: Every rendition that a run has asked for. No photo's name may lie in their folders.
+    renditions: tuple[str, ...] = ()
+    cache_control: str | None = None
     schema_version: int = SCHEMA_VERSION
 
     @classmethod
@@ -117,9 +125,30 @@ class Output:
             )
         return record if tuple(files) == record.files else record._replace(files=tuple(files))
 
-    def path_of_row(self, row: ResultRow) -> str:
-        """The path of a row's file, wherever the images lay when the row was written."""
-        return next(iter(Record.from_row(row).paths))
+    def path_of_row(self, row: ResultRow, rendition: str = MAIN) -> str:
+        """The path of one of a row's files, wherever the images lay when the row was written."""
+        return next(iter(Record.from_row(row).part(rendition).paths))
+
+    @functools.cached_property
+    def kinds(self) -> dict[str, set[str]]:
+        """The formats that runs may have written, for main files ("") and in each `_SIDE/`."""
+        kinds = {"": set(self.formats)}
+        for side, kind in map(Rendition.parse, self.renditions):
+            formats = self.formats if kind == "auto" else [kind]
+            kinds.setdefault(names.folder_of(side), set()).update(formats)
+        return kinds
+
+    def paths_under(self, name: str) -> set[str]:
+        """Every path at which a name can have a file."""
+        inside = [f + names.path_of(name, k) for f, kinds in self.kinds.items() for k in kinds]
+        return {f"{top}/{path}" for top in (IMAGES, WEAK) for path in inside}
+
+    def name_at(self, path: str) -> tuple[str, bool]:
+        """The name that a path belongs to, and whether a run may have written a file there."""
+        inside = path.partition("/")[2]
+        folder = names.folder_among(inside, self.kinds)
+        name, kind = names.name_of(inside := inside.removeprefix(folder)), names.format_of(inside)
+        return name, kind in self.kinds[folder] and inside == names.path_of(name, kind)
 
     def path_of(self, uri: str) -> str | None:
         """The path of a location inside `images/`, `weak/` or an old image folder, else None."""
@@ -189,6 +218,8 @@ def open_output(run: Run) -> Output:
     """The run's output, with the run's options over what earlier runs recorded."""
     with fatal("cannot read the output"):
         output = Output.open(run.output, run.output_store)
+    if run.options.cache_control is not None:
+        output = dataclasses.replace(output, cache_control=run.options.cache_control or None)
     return output.moved(run.options.source_root, run.options.images_output)
 
 

@@ -20,7 +20,7 @@ import psutil
 
 from dctshield_transforms import locations
 from dctshield_transforms.archive.model.run import Run
-from dctshield_transforms.archive.state.output import Output
+from dctshield_transforms.archive.state.output import PURGE_LIST, Output
 from dctshield_transforms.storage import StorageError
 
 HEARTBEAT_SECONDS = 120
@@ -93,9 +93,10 @@ def finish(output: Output, run: Run, settings: Any, totals: dict[str, Any]) -> d
         "input": run.input and locations.public(run.manifests.location),
         "output": output.url,
         "images": output.uri("images"),
+        "purge_list": output.uri(PURGE_LIST.format(run.id)) if swept.get("to_purge") else None,
         "source_root": output.source_root,
         "settings": settings,
-        "settings_hash": run.settings.settings_hash,
+        "settings_hash": run.recorded_settings.settings_hash,
         "options": run.options.public(),
         "versions": _versions(),
         "totals": totals | {key: totals[key] + count for key, count in swept.items()},
