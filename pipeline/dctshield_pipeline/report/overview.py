@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from dctshield_pipeline.report.histogram import Histogram
 from dctshield_transforms import ResultRow
+from dctshield_transforms.archive import from_arrow
 
 GROUPS = ("weakest", "noisiest", "typical")
 
@@ -124,7 +125,7 @@ class _Extremes:
         self._kept = [self._first(pa.concat_tables([*self._kept, self._first(table)]))]
 
     def rows(self) -> list[ResultRow]:
-        return _rows(self._kept[0].sort_by(self._keys).drop_columns(["noise", "kept"]))
+        return _rows(self._kept[0].sort_by(self._keys))
 
     def _first(self, table: pa.Table) -> pa.Table:
         return table.take(pc.select_k_unstable(table, self._size, self._keys))
@@ -143,4 +144,4 @@ def _counts(column: pa.ChunkedArray) -> dict[str, int]:
 
 
 def _rows(table: pa.Table) -> list[ResultRow]:
-    return [ResultRow(**values) for values in table.to_pylist(maps_as_pydicts="strict")]
+    return [row for batch in table.to_batches() for row in from_arrow(batch)]

@@ -7,6 +7,7 @@ from .model.rows import REASONS as REASONS
 from .model.rows import SCHEMA as SCHEMA
 from .model.rows import STATUSES as STATUSES
 from .model.rows import check_version as check_version
+from .model.rows import from_arrow as from_arrow
 from .model.rows import to_parquet as to_parquet
 from .model.run import storage_option as storage_option
 from .model.task import Cause as Cause

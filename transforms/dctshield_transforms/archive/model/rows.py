@@ -211,7 +211,12 @@ def from_parquet(data: bytes) -> Iterator[ResultRow]:
     """The rows of a table from any release up to this one."""
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(_BATCH_ROWS):
         check_version(max(batch["schema_version"].to_pylist()))
-        yield from _tuples(ResultRow, batch.to_struct_array())
+        yield from from_arrow(batch)
+
+
+def from_arrow(batch: pa.RecordBatch) -> Iterator[ResultRow]:
+    """The rows of a batch. Columns that it lacks take their defaults."""
+    return _tuples(ResultRow, batch.to_struct_array())
 
 
 def _known(kind: Any, values: Mapping[str, Any]) -> Any:
