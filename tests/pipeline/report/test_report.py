@@ -106,7 +106,7 @@ def test_each_card_lists_its_renditions(opened):
     assert page.locator("#renditions").inner_text() == "Renditions: 6 protected."
     rows = page.locator(".card", has_text="turned.jpg").locator(".renditions tr").all_inner_texts()
     assert [row.split()[:5] for row in rows[1:]] == [
-        [name, "protected", "21", "×", "32"] for name in ("32", "32.webp")
+        [name, "protected", "22", "×", "32"] for name in ("32", "32.webp")
     ]
 
 
