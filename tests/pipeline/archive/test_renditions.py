@@ -8,6 +8,7 @@ from PIL import Image
 
 from archives import command, files_in, killed_after_writing
 from dctshield import PhotoError
+from dctshield.photos.marker import read_marker
 from dctshield_transforms.runtime.decoders import Decoder
 from dctshield_transforms.storage import StorageError, Store
 from quick_archives import caption_in, seed_in
@@ -81,6 +82,31 @@ def test_a_weak_file_holds_back_no_other_and_is_solved_alone_under_new_settings(
     assert (files_in(quick.output / "weak"), quick.problems()) == ([], {})
     quick.protect(*options, "--steps", 3, "--reprotect")
     assert quick.take()[1] == 2
+
+
+def test_a_weak_attempt_leaves_the_published_rendition_and_is_paid_for_once(site):
+    before, limit = site.published(), ("--max-ratio", "0.9")
+    site.ratio = lambda photo, asked: 0.95 if (asked.max_side, asked.steps) == (20, 3) else 0.5
+    for choice, solves in ((["--reprotect"], 6), ([], 0)):
+        printed = site.protect(*SIZES, *limit, "--steps", 3, *choice)
+        assert (printed.status, site.take()[1]) == (3, solves)
+        assert renditions(site, "error_kind") == {"20": "weak", "16.webp": None}
+    assert {path for path, _ in site.published().items() & before.items()} == {
+        "_20/a.jpg",
+        "_20/b.jpg",
+    }
+    assert (site.protect(*SIZES, *limit, "--keep-published").status, site.take()[1]) == (0, 0)
+
+
+def test_a_new_mask_reaches_every_file(site):
+    Image.new("L", (24, 16), 255).save(site.photos / "mask.png")
+    manifest = site.manifest({"uri": "a.jpg", "mask_uri": "mask.png"})
+    site.ratio = lambda photo, asked: 0.5 if asked.max_side else 0.95
+    for solves in (3, 0):  # The main file stays as it was, and the renditions get the mask.
+        site.protect(*SIZES, "--max-ratio", "0.9", source=manifest)
+        assert site.take()[1] == solves
+    markers = {path: read_marker(site.published()[path])["mask"] for path in paths("a.jpg")}
+    assert [path for path, mask in markers.items() if not mask] == ["a.jpg"]
 
 
 def test_a_rendition_that_cannot_be_made_fails_alone_and_once(quick):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from dctshield_transforms.archive.model.failures import TRANSIENT
 from dctshield_transforms.archive.model.records import BARRED, Failure, Record
+from dctshield_transforms.archive.model.rows import File
 from dctshield_transforms.archive.model.rules import Rules
 from dctshield_transforms.archive.model.task import Action, Amendment, Cause, Rest, Task
 from dctshield_transforms.archive.plan import judge
@@ -119,7 +120,8 @@ def _noted(task: Task, record: Record, rest: Rest, failure: Failure | None, rule
         differs = now.source_sha256 or _LOCATIONS(now) != _LOCATIONS(known)
         if differs and record.has_metadata_of(now) and record.has_mask_of(now):
             known = completed(now, [record])._replace(aliases=known.aliases)
-        return record._replace(listing=task.listing, source=known, failure=failure)
+        files = tuple(_without_past_failure(task, record, file, rules) for file in record.files)
+        return record._replace(listing=task.listing, source=known, files=files, failure=failure)
     assert failure
     if task.unproven:
         return record
@@ -130,3 +132,10 @@ def _noted(task: Task, record: Record, rest: Rest, failure: Failure | None, rule
     if record.failure and record.failure.error_kind not in TRANSIENT and not failure.attempt_hash:
         return record
     return record._replace(listing=task.listing, failure=failure)
+
+
+def _without_past_failure(task: Task, record: Record, file: File, rules: Rules) -> File:
+    """A rendition forgets a failed attempt once the run no longer asks for that attempt."""
+    if file.error_kind and not judge.file(task, record.part(file.rendition), rules).failure:
+        return file._replace(error_kind=None, error=None, attempt_hash=None)
+    return file

@@ -127,10 +127,10 @@ def _row_as_recorded(
     row = (shown._replace(files=()) if failure else shown).as_row()
     outdated = not failure and any(v.outdated for v in judge.verdicts(task, own, rules))
     columns: dict[str, Any] = {"source_uri": task.source.source_uri, "outdated": outdated}
-    columns["renditions"] = own.renditions
+    columns["renditions"] = renditions = shown.renditions
     if not task.placed:
         repeated: dict[str, Any] = {"reason": "refreshed" if noted else "unchanged", "effect": None}
-        columns |= repeated | {"renditions": tuple(f._replace(**repeated) for f in own.renditions)}
+        columns |= repeated | {"renditions": tuple(f._replace(**repeated) for f in renditions)}
     elif failure and isinstance(solved := task.solved.get(MAIN), Record):  # Paid for, and weak.
         columns |= {c: getattr(solved.file, c) for c in ("steps", "seconds", "device")}
     is_old = not task.placed or (own.reason == "refreshed" and row.computed_in != rules.run_id)
