@@ -61,11 +61,6 @@ def locations_of(source_uri: str, roots: Sequence[str]) -> list[str]:
     return [source_uri, *(locations.join(roots[0], path) for path in paths)]
 
 
-def is_outside(name: str) -> bool:
-    """Whether a name is that of a source outside the root."""
-    return name.startswith(f"{OUTSIDE}/") and not name.startswith(f"{OUTSIDE}/_long/")
-
-
 def fault_of(given: str, rendition_folders: Collection[str] = ()) -> str | None:
     """Why a manifest's `output_name` cannot be used, if it cannot.
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dctshield import SettingsError
 from dctshield_transforms import locations
-from dctshield_transforms.archive.model import changes, names
+from dctshield_transforms.archive.model import changes
+from dctshield_transforms.archive.model.records import Record
 from dctshield_transforms.archive.model.rules import KEEP, Rules, Setting
 from dctshield_transforms.archive.model.run import Run
 from dctshield_transforms.archive.model.task import GuardedChange, Task
@@ -64,7 +65,7 @@ class Census:
         return [location for lost, _, location in self.sample if not lost]
 
 
-def census_entry(task: Any) -> Any:
+def census_entry(task: Any, roots: Sequence[str]) -> Any:
     """The facts that are true of one task, and its source for the sample."""
     failure = task.failure
     lost = failure is not None and failure.error_kind in (*UNREACHABLE, "mask_unreachable")
@@ -72,18 +73,21 @@ def census_entry(task: Any) -> Any:
     if task.listing and task.name:
         rank = zlib.crc32(task.name.encode())
         sample.append((lost, rank, failure.error if lost else task.locations["source"]))
-    return list(_facts_of(task)), sample
+    return list(_facts_of(task, roots)), sample
 
 
-def _facts_of(task: Task) -> Iterator[Fact]:
-    own, outside = task.record, names.is_outside(task.name)
+def _facts_of(task: Task, roots: Sequence[str]) -> Iterator[Fact]:
+    def is_outside(photo: Task | Record) -> bool:
+        return all(locations.relative_to(photo.source.source_uri, root) is None for root in roots)
+
+    own, outside = task.record, is_outside(task)
     yield from task.guarded_changes
     yield from (
         r.name.partition("/")[0] + "/" for r in task.records if r.files and r.name[0] == "_"
     )
     if task.listing and task.name and not outside:
         yield _SOURCE_INSIDE
-    if own and not names.is_outside(own.name):
+    if own and not is_outside(own):
         yield _KNOWN_INSIDE
     elif own and own.is_published:
         yield _PUBLISHED_OUTSIDE
@@ -91,7 +95,7 @@ def _facts_of(task: Task) -> Iterator[Fact]:
         yield _LISTED_AND_PUBLISHED
     if outside and task.reason and not own:
         yield _NEW_OUTSIDE
-        inside = (r.source.source_uri for r in task.lookalikes if not names.is_outside(r.name))
+        inside = (r.source.source_uri for r in task.lookalikes if not is_outside(r))
         if locations.name_of(task.source.source_uri) in map(locations.name_of, inside):
             yield _MOVED_OUTSIDE
 
@@ -163,7 +167,7 @@ def _refuse_a_moved_archive(run: Run, output: Output, facts: Mapping[Fact, int])
     if _MOVED_OUTSIDE in facts or (only_inside and _is_empty(run, root)):
         raise SettingsError(
             f"nothing was done, since the archive seems to have moved: no photo of this input lies "
-            f"in {root}, so all would be published under new names. Give the archive's new place "
+            f"in {root}, so all would count as new photos. Give the archive's new place "
             f"as --source-root, which later runs remember, or --source-root {root} if these are "
             "other photos"
         )

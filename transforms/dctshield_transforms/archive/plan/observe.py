@@ -84,7 +84,7 @@ class Plan(beam.PTransform):
         known = parts | "ReadAgain" >> beam.FlatMap(_records_with_files, context, count)
         offered = (decided.unknown, known) | "FindMoved" >> joins.with_lookalikes()
         census = (
-            (decided.census, offered | "Count" >> beam.Map(guard.census_entry))
+            (decided.census, offered | "Count" >> beam.Map(_census_entry, context))
             | "Entries" >> beam.Flatten()
             | "Census" >> beam.CombineGlobally(joins.Sum(guard.Census))
         )
@@ -188,7 +188,7 @@ def _decide_name(group: tuple[str, Iterable[bytes]], context: Context) -> Iterat
                 yield TaggedOutput("unknown", task)
                 continue
             yield TaggedOutput("work", task)
-        yield TaggedOutput("census", guard.census_entry(task))
+        yield TaggedOutput("census", _census_entry(task, context))
 
 
 def _settled(task: Any, context: Context, decision: Any = None) -> Iterator[Any]:
@@ -196,6 +196,10 @@ def _settled(task: Any, context: Context, decision: Any = None) -> Iterator[Any]
     decision = decision or decide(task, context.rules)
     yield from decision.rows
     yield from (TaggedOutput("ends", end) for end in loose_ends(task, decision))
+
+
+def _census_entry(task: Any, context: Context) -> Any:
+    return guard.census_entry(task, context.output.roots)
 
 
 def _checked(census: Any, context: Context) -> Any:
