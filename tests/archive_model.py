@@ -49,6 +49,8 @@ class Model:
         #: For each name, the sources and photos that runs have since been asked to put there.
         self.asked = collections.defaultdict(set)
         self.ever_held = collections.defaultdict(set)
+        #: The names and sources whose files may all be weak. Such a photo holds its name too.
+        self.unseen = set()
         #: What takedowns surely bar, and what they may.
         self.barred_sources, self.barred_seeds, self.barred_copies = set(), set(), set()
         self.maybe_barred_sources, self.maybe_barred_seeds = set(), set()
@@ -105,6 +107,8 @@ class Model:
         for source, row in self.rows.items():
             if (photo := self.sources[source]) and not row.fault:
                 self.asked[row.name].add((source, photo))
+                if self.options["--max-ratio"] == STRICT and self.may_be_weak(photo, ""):
+                    self.unseen.add((row.name, source))
         for name, (source, photo, _) in self.public.items():
             row = self.rows.get(source)
             others = any(r.name == name for s, r in self.rows.items() if s != source)
@@ -138,11 +142,12 @@ class Model:
 
     def may_be_held(self, name, claimant):
         """Whether another photo may have the name, and be unable to leave it."""
+        holders = {s for s, _ in self.candidates(name)} | {s for n, s in self.unseen if n == name}
         return any(
             source != claimant
             and source in self.sources
             and (source not in self.rows or self.rows[source].fault)
-            for source, _ in self.candidates(name)
+            for source in holders
         )
 
     def due(self):
@@ -180,7 +185,14 @@ class Model:
         self.retired -= {(s, p) for s, p in self.retired if s in self.disturbed}
         steps = self.options["--steps"]
         self.paid &= {(f.photo.seed, steps, r) for f in self.public.values() for r in f.images}
-        self.disturbed, self.quiet, self.may_pay_twice = set(), True, False
+        self.unseen = {
+            (name, source) for name, source in self.unseen if due.get(source, name) == name
+        }
+        # A row that had to wait for its name may get it in the next run, with nothing changed.
+        self.quiet = all(
+            s in due or row.fault or not self.sources[s] for s, row in self.rows.items()
+        )
+        self.disturbed, self.may_pay_twice = set(), False
         self.may_replace, self.pruned = False, set()
         if self.reprotected != self.options:
             self.reprotected = None

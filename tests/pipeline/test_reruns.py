@@ -41,7 +41,7 @@ def test_only_what_changed_is_read_or_solved(archive, solver, reads):
     assert archive.outcomes("output_sha256") == first
     assert solver.take() == (0, 0)
     assert reads
-    assert [path for path in reads if not path.endswith((".json", ".parquet"))] == []
+    assert [path for path in reads if not path.endswith((".json", ".parquet", ".txt"))] == []
 
     archive.add("b.jpg")
     reads.clear()

@@ -17,6 +17,7 @@ from archive_model import STRICT, Model, Photo, Row, ratio_of
 from archives import command, files_in
 from dctshield.photos.marker import read_marker
 from dctshield_transforms.archive import run_files
+from dctshield_transforms.archive.state import ledger
 from dctshield_transforms.storage import StorageError, Store, sha256
 from quick_archives import QuickArchive, caption_in, seed_in, seed_of
 
@@ -98,6 +99,8 @@ class History:
         self.model.options["--renditions"] = dice.choice(OPTIONS["--renditions"])
         #: All that a CDN may have fetched since it was last purged, as pairs of a path and bytes.
         self.cached = set()
+        #: The paths that a run has deleted before it was killed or met a fault.
+        self.cut_short = set()
         self.has_manifest, self.moves = dice.random() < 0.7, itertools.count()
         self.actions = [self.add, self.edit, self.edit, self.caption, self.rename, self.rename]
         self.actions += [self.copy, self.copy_a_public_file, self.delete, self.spoil, self.renumber]
@@ -206,6 +209,8 @@ class History:
     def delete_caches(self, *_):
         for folder in self.dice.sample(["pictures", "weak", "results", "runs"], 2):
             shutil.rmtree(self.archive.output / folder, ignore_errors=True)
+            if folder == "pictures":  # Without it, a picture is not found again under another name.
+                self.model.paid.clear()
         self.model.may_pay_twice = True
 
     def change_an_option(self, *_):
@@ -241,7 +246,9 @@ class History:
         if trouble == "limit":
             printed = self.run(["--limit", self.dice.randint(0, 2)])
         else:
+            before = set(self.archive.images())
             printed = self.run([], trouble, *self.moment())
+            self.cut_short |= before.difference(self.archive.images())
         self.model.may_pay_twice = True
         if printed.status in (0, 3):
             self.model.check_troubled(self.public())
@@ -260,7 +267,12 @@ class History:
             before = archive.published()
             self.cached.update(before.items())
             with self.storage.breaking(*trouble) as sides:
-                printed = archive.protect(*words, *sides, source=source)
+                # Threads of a killed run may still solve. The batch size tells whose a solve is.
+                mark = self.storage.command + 1
+                printed = archive.protect(*words, *sides, "--batch-size", mark, source=source)
+            self.solves = [
+                solve_of(*solve) for solve in archive.solves if solve[1].batch_size == mark
+            ]
             print("  run", words, trouble, printed.status, printed.err.splitlines()[-1:])
             if printed.status == 2 and "nothing was done" in printed.err:
                 assert archive.published() == before
@@ -286,21 +298,27 @@ class History:
         print(
             "   ", self.model.rows, self.model.sources, {n: f[:2] for n, f in self.public().items()}
         )
-        self.model.check_solves([solve_of(*solve) for solve in self.archive.solves])
+        self.model.check_solves(self.solves)
         self.model.check(self.public())
         self.check_the_stored_state()
 
     def check_the_stored_state(self):
         archive, published = self.archive, self.archive.published()
-        files = (file for row in archive.current() for file in (row, *row["renditions"]))
-        rows = [file for file in files if file["status"] == "protected"]
-        assert sorted((row["output_path"], row["output_sha256"]) for row in rows) == [
-            (f"images/{name}", sha256(data)) for name, data in published.items()
-        ]
+        due = {str(archive.photos / source) for source in self.model.due()}
+        recorded, missing = [], 0
+        for row in archive.current():
+            for file in (f for f in (row, *row["renditions"]) if f["status"] == "protected"):
+                path = file["output_path"].removeprefix("images/")
+                # Such a row stays until a run can work on its photo again, or until `prune`.
+                if path in self.cut_short.difference(published) and row["source_uri"] not in due:
+                    missing += 1
+                else:
+                    recorded.append((path, file["output_sha256"]))
+        assert sorted(recorded) == [(path, sha256(data)) for path, data in published.items()]
         for folder in ("images", "weak"):
             for data in archive.published(archive.output / folder).values():
                 assert read_marker(data)["weak"] == (folder == "weak")
-        assert set(archive.problems()) <= {"duplicate"}
+        assert set(archive.problems()) <= {"duplicate", *["missing"] * missing}
         stale = {f"/{path}" for path, _ in self.cached.difference(published.items())}
         assert stale <= set(archive.purged())
         self.cached = set(published.items())
@@ -310,6 +328,7 @@ class History:
 
 def live(archive, monkeypatch, seed, nights):
     monkeypatch.setattr(run_files, "_has_process", lambda marker: False)  # Killed runs are dead.
+    monkeypatch.setattr(ledger, "_SHARDS", 2)  # Fewer tables are quicker, and share more photos.
     history = History(archive, Storage(monkeypatch), random.Random(seed))
     for source in SOURCES[:4]:
         history.add(None, source)

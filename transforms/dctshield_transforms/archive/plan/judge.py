@@ -137,7 +137,8 @@ def solve_hash(task: Task) -> str:
 def failed_solve(task: Task, record: Record, rules: Rules) -> Failure | None:
     """The record's failure, if that is of the very solve that the task asks for."""
     failure = record.failure
-    if rules.retry_failed or not failure:
+    # `--retry-failed` does not repeat what this very run has tried on a copy of the photo.
+    if not failure or (rules.retry_failed and (record.recorded_at or "") < rules.now):
         return None
     if failure.attempt_hash == EARLIER_ATTEMPT:
         return failure if record.has_mask_of(task.source) and not rules.given_choice else None
