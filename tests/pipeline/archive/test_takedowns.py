@@ -97,13 +97,14 @@ def test_takedowns_and_redactions_reach_an_old_images_folder(done, tmp_path):
     assert command("verify", done.output).status == 0
 
 
-def test_a_move_is_noticed_when_the_manifest_gives_the_names(quick):
+@pytest.mark.parametrize("listed", [slice(2), slice(1, 2)], ids=["both", "only the published one"])
+def test_a_move_is_noticed_when_the_manifest_gives_the_names(quick, listed):
     rows = [{"uri": f"{name}.jpg", "output_name": f"x/{name}.jpg"} for name in "ab"]
     quick.add("a.jpg", "b.jpg")
     quick.protect(source=quick.manifest(*rows))
     quick.take_down("a.jpg")
     quick.add("a.jpg")  # Now only its place in the archive says that it is taken down.
     quick.photos = quick.photos.rename(quick.photos.with_name("moved"))
-    assert "seems to have moved" in quick.protect(source=quick.manifest(*rows)).err
+    assert "seems to have moved" in quick.protect(source=quick.manifest(*rows[listed])).err
     assert quick.protect("--source-root", quick.photos, source=quick.manifest(*rows)).status == 0
     assert quick.images() == ["x/b.jpg"]

@@ -93,7 +93,8 @@ def _facts_of(task: Task, roots: Sequence[str]) -> Iterator[Fact]:
         yield _PUBLISHED_OUTSIDE
     if own and own.is_published and task.listing:
         yield _LISTED_AND_PUBLISHED
-    if outside and task.reason and not own:
+    # A source that claims the name of one that seems gone has been given that one's records.
+    if outside and (own.source.source_uri != task.source.source_uri if own else task.reason):
         yield _NEW_OUTSIDE
         inside = (r.source.source_uri for r in task.lookalikes if not is_outside(r))
         if locations.name_of(task.source.source_uri) in map(locations.name_of, inside):
