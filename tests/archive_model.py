@@ -253,7 +253,12 @@ class Model:
         solves = [(seed, str(steps), rendition) for seed, steps, rendition in solves]
         copied = {photo.seed for photo in self.sources.values() if photo and photo.made_from}
         originals = [solve for solve in solves if solve[0] not in copied]
-        assert len(originals) == len(set(originals))
+        # A weak attempt at a published file is thrown away, so a copy of the photo cannot reuse it.
+        published = {(f.photo.seed, r) for f in self.public.values() for r in f.images}
+        limit = float(self.options["--max-ratio"])
+        for (seed, steps, rendition), count in collections.Counter(originals).items():
+            is_weak = ratio_of(seed, int(steps), rendition) > limit
+            assert count <= 1 + (is_weak and (seed, rendition) in published)
         if not self.may_pay_twice and self.options["--max-ratio"] != STRICT:
             assert not (self.quiet and solves)
             pruned = {f.photo.seed for f in self.public.values() if f.source not in self.sources}
