@@ -15,7 +15,7 @@ from dctshield.views.view import shrunk
 
 NAMES = ("source", "robust", "scramble")
 #: The centre of the cut, as shares of the width and the height.
-CENTRE = (0.5, 0.35)
+CENTRE = (0.62, 0.28)
 LABEL, GAP = 32, 6
 
 
