@@ -19,9 +19,10 @@ def drawn(views, steps=80):
 @given(kinds, st.tuples(st.integers(8, 65000), st.integers(8, 9000)) | sizes)
 def test_views_stay_inside_the_photo_and_enlarge_only_a_small_one(kind, size):
     views = Views(kind, size, (512, 1024))
+    deepest = 2 / 12 if kind == "grids" else 1 / 8  # A shift may take both margins from one side.
     for view in drawn(views, 24) + views.checks((0, size[1])):
         for span, extent in zip((view.across, view.down), size, strict=True):
-            assert 0 <= span.start <= extent / 8 + 8 or kind == "edits+crops"
+            assert 0 <= span.start <= extent * deepest + 8 or kind == "edits+crops"
             assert span.stop <= extent
             assert 0 <= span.first <= span.last - 8 <= span.length - 8
             assert span.shrink >= 1 or (max(size) < 512 and span.length <= 512)

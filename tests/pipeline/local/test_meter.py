@@ -101,7 +101,8 @@ def test_a_run_tells_its_device_before_any_step_and_in_its_run_file(archive, sol
     solver.before = lambda _: told.wait(60)
     totals = archive.protect("--json").json["totals"]
     [seen] = shown
-    assert (seen.planned, seen.done, seen.solving[0][1]) == (1, 0, 0)
+    # The meter may look just before the photo is listed as being solved.
+    assert (seen.planned, seen.done, sum(steps for _, steps, _ in seen.solving)) == (1, 0, 0)
     assert seen.seconds_a_photo > 0
     assert seen.form == Shield(archive.settings()).form != "cpu"
     assert totals["devices"] == {seen.form: 1}
