@@ -1,12 +1,13 @@
 """Frozen 3×3 convolutions by Winograd's F(4×4, 3×3), for CPUs that compute in fp32.
 
 Each 6×6 patch is mapped to a basis in which the convolution is 36 independent matrix products,
-a quarter of the direct method's multiplications. The weights are mapped once, and the input's
-gradient runs the same steps transposed.
+a quarter of the direct method's multiplications. The weights are mapped once, and serve the input's
+gradient too.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,19 +20,17 @@ _POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
 _PATCHES = 192
 
 
-def _bases() -> tuple[Tensor, Tensor, Tensor]:
-    """Toom-Cook matrices for patches (36, 36), weights (36, 9) and outputs (16, 36)."""
-
-    def evaluation(degree: int) -> Tensor:
-        finite = torch.vander(torch.tensor(_POINTS, dtype=torch.float64), degree, increasing=True)
-        return torch.cat([finite, torch.eye(degree, dtype=torch.float64)[-1:]])
-
-    one_axis = (torch.linalg.inv(evaluation(6)).T, evaluation(3), evaluation(4).T)
-    patch, weight, output = (torch.kron(m.contiguous(), m.contiguous()).float() for m in one_axis)
-    return patch, weight, output
+def _evaluation(terms: int) -> Tensor:
+    """(6, terms): evaluates a polynomial at `_POINTS`, and at infinity."""
+    finite = torch.vander(torch.tensor(_POINTS, dtype=torch.float64), terms, increasing=True)
+    return torch.cat([finite, torch.eye(terms, dtype=torch.float64)[-1:]])
 
 
-_PATCH, _WEIGHT, _OUTPUT = _bases()
+#: Toom-Cook matrices along one axis of a patch (6, 6) and of its output (4, 6).
+_PATCH = torch.linalg.inv(_evaluation(6)).T.float().contiguous()
+_OUTPUT = _evaluation(4).T.float().contiguous()
+#: The same along both axes of the weights (36, 9).
+_WEIGHT = torch.kron(_evaluation(3), _evaluation(3)).float()
 
 
 def _bands(count: int, rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
@@ -48,49 +47,59 @@ def _patches(planes: Tensor, side: int) -> Tensor:
     return planes.unfold(1, side, 4).unfold(2, side, 4).permute(4, 5, 0, 1, 2, 3)
 
 
-def _product(patches: Tensor, before: Tensor, weights: Tensor, after: Tensor) -> Tensor:
-    """Change the basis of `patches`, mix their channels, and change it back."""
-    mapped = before @ patches.reshape(before.shape[1], -1)
-    mixed = torch.bmm(mapped.view(36, -1, patches.shape[-1]), weights)
-    side = int(after.shape[0] ** 0.5)
-    return (after @ mixed.view(36, -1)).view(side, side, *patches.shape[2:5], -1)
+class _Products:
+    """Matrix products that take turns in two buffers, which stay in the cache from band to band."""
+
+    def __init__(self, size: int) -> None:
+        self._buffers = list(torch.empty(2, size))
+
+    def blank(self, *shape: int) -> Tensor:
+        """Room that overwrites the result before the last."""
+        self._buffers.reverse()
+        return self._buffers[0][: math.prod(shape)].view(shape)
+
+    def __call__(self, left: Tensor, right: Tensor) -> Tensor:
+        return torch.bmm(left, right, out=self.blank(*left.shape[:2], right.shape[2]))
+
+    def in_basis(self, matrix: Tensor, patches: Tensor) -> Tensor:
+        """Patches of (6, 6, …) values, with `matrix` applied down and then across."""
+        down = self(matrix[None], patches.view(1, 6, -1))
+        return self(matrix.expand(len(matrix), -1, -1), down.view(len(matrix), 6, -1))
+
+
+def _convolved(x: Tensor, before: Tensor, weights: Tensor, after: Tensor, bias: Tensor) -> Tensor:
+    """Change the basis of each patch of `x`, mix its channels, and change the basis back."""
+    count, channels, height, width = x.shape
+    rows, columns = -(-height // 4), -(-width // 4)
+    source = x.permute(0, 2, 3, 1)
+    result = x.new_empty(count, 4 * rows, 4 * columns, weights.shape[2])
+    target, bands = _patches(result, 4), list(_bands(count, rows, columns))
+    most = target[0, 0][bands[0]].shape[:3].numel()
+    products = _Products(36 * most * max(weights.shape[1:]))
+    for images, band in bands:
+        # Each band is padded apart, while it is in the cache.
+        top, bottom = 4 * band.start - 1, 4 * min(band.stop, rows) + 1
+        border = (0, 0, 1, 4 * columns - width + 1, max(0, -top), max(0, bottom - height))
+        patches = _patches(functional.pad(source[images, max(0, top) : bottom], border), 6)
+        mapped = products.in_basis(before, products.blank(*patches.shape).copy_(patches))
+        outputs = products.in_basis(after, products(mapped.view(36, -1, channels), weights))
+        place = target[:, :, images, band]
+        torch.add(outputs.view(place.shape), bias, out=place)
+    return result[:, :height, :width].permute(0, 3, 1, 2)
 
 
 class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
         ctx.weights = weights
-        count, _, height, width = x.shape
-        rows, columns = -(-height // 4), -(-width // 4)
-        source = x.permute(0, 2, 3, 1)
-        result = x.new_empty(count, 4 * rows, 4 * columns, weights.shape[2])
-        target = _patches(result, 4)
-        for images, band in _bands(count, rows, columns):
-            # Each band is padded apart, while it is in the cache.
-            top, bottom = 4 * band.start - 1, 4 * min(band.stop, rows) + 1
-            border = (0, 0, 1, 4 * columns - width + 1, max(0, -top), max(0, bottom - height))
-            padded = functional.pad(source[images, max(0, top) : bottom], border)
-            product = _product(_patches(padded, 6), _PATCH, weights, _OUTPUT)
-            torch.add(product, bias, out=target[:, :, images, band])
-        return result[:, :height, :width].permute(0, 3, 1, 2)
+        return _convolved(x, _PATCH, weights, _OUTPUT, bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        count, _, height, width = gradients[0].shape
-        rows, columns = -(-height // 4), -(-width // 4)
-        gradient = gradients[0].permute(0, 2, 3, 1)
-        if height % 4 or width % 4:
-            gradient = functional.pad(gradient, (0, 0, 0, -width % 4, 0, -height % 4))
-        source = _patches(gradient, 4)
-        result = gradient.new_zeros(count, 4 * rows + 2, 4 * columns + 2, ctx.weights.shape[1])
-        target = _patches(result, 6)
-        for images, band in _bands(count, rows, columns):
-            product = _product(source[:, :, images, band], _OUTPUT.T, ctx.weights.mT, _PATCH.T)
-            # Patches overlap by two pixels, but none of these four parts overlaps itself.
-            for down in (slice(0, 4), slice(4, 6)):
-                for across in (slice(0, 4), slice(4, 6)):
-                    target[down, across, images, band].add_(product[down, across])
-        return result[:, 1 : height + 1, 1 : width + 1].permute(0, 3, 1, 2), None, None
+        # The gradient is a convolution with the mirrored kernel. Mirroring each patch and its
+        # output has the same effect, and needs no second copy of the weights.
+        mirrored = _PATCH.flip(1), ctx.weights.mT, _OUTPUT.flip(0)
+        return _convolved(gradients[0], *mirrored, torch.zeros(())), None, None
 
 
 class WinogradConv(nn.Module):
