@@ -80,10 +80,11 @@ class CardMaker:
 
     def _round_trip(self, vae: str) -> Callable[[Image.Image], Image.Image]:
         if vae not in self._round_trips:
-            from dctshield.models.round_trip import RoundTrip  # Imports torch.
+            from dctshield.devices import resolve_device  # Imports torch.
+            from dctshield.models.round_trip import RoundTrip
 
             try:
-                self._round_trips[vae] = RoundTrip(vae)
+                self._round_trips[vae] = RoundTrip(vae, resolve_device(self._options.device))
             except (SettingsError, WorkerError) as error:
                 self._round_trips[vae] = str(error)
         found = self._round_trips[vae]

@@ -55,10 +55,8 @@ class Overview:
         """The groups take turns, so that no photo is shown twice and a small run fills each."""
         if not (self.psnr.total and self._gallery):
             return {}
-        typical = sorted(self._sample.rows(), key=self._distance_from_medians)
-        queues = dict(
-            zip(GROUPS, (self._weakest.rows(), self._noisiest.rows(), typical), strict=True)
-        )
+        tables = self._weakest.table(), self._noisiest.table(), self._typical_first()
+        queues = dict(zip(GROUPS, map(_rows, tables), strict=True))
         shown: set[str | None] = set()
         groups: dict[str, list[ResultRow]] = {}
         for group in GROUPS * self._gallery:
@@ -103,14 +101,21 @@ class Overview:
             for extremes in (self._weakest, self._noisiest, self._sample):
                 extremes.add(measured)
 
-    def _distance_from_medians(self, row: ResultRow) -> float:
-        distance, protection = 0.0, (row.latent_ratio, self.ratio)
-        if row.likeness is not None and row.source_likeness:
-            protection = row.likeness / row.source_likeness, self.likeness
-        for value, histogram in (protection, (row.psnr, self.psnr)):
-            spread = histogram.quantile(0.9) - histogram.quantile(0.1)
-            distance += abs((value or 0) - histogram.quantile(0.5)) / (spread or 1)
-        return distance
+    def _typical_first(self) -> pa.Table:
+        """The sample, in the order of its distance from the medians."""
+        sample = self._sample.table()
+        distances = [
+            _distance(row["kept"], self.ratio if row["likeness"] is None else self.likeness)
+            + _distance(row["psnr"], self.psnr)
+            for row in sample.select(["kept", "likeness", "psnr"]).to_pylist()
+        ]
+        return sample.take(np.argsort(distances, kind="stable"))
+
+
+def _distance(value: float, histogram: Histogram) -> float:
+    """From the median, in units of the spread."""
+    spread = histogram.quantile(0.9) - histogram.quantile(0.1)
+    return abs(value - histogram.quantile(0.5)) / (spread or 1)
 
 
 class _Extremes:
@@ -124,8 +129,8 @@ class _Extremes:
     def add(self, table: pa.Table) -> None:
         self._kept = [self._first(pa.concat_tables([*self._kept, self._first(table)]))]
 
-    def rows(self) -> list[ResultRow]:
-        return _rows(self._kept[0].sort_by(self._keys))
+    def table(self) -> pa.Table:
+        return self._kept[0].sort_by(self._keys)
 
     def _first(self, table: pa.Table) -> pa.Table:
         return table.take(pc.select_k_unstable(table, self._size, self._keys))

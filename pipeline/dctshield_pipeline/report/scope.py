@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from dctshield import Settings
 from dctshield.options import at_least, check_options, option
 from dctshield_transforms.archive import storage_option
 
@@ -35,8 +36,10 @@ class ReportOptions:
         parse=int,
         metavar="PIXELS",
     )
+    device: str = option("auto", "for the round trips: auto, cpu, mps, cuda or cuda:N")
     source_storage_options: Mapping[str, Any] | None = storage_option("the sources")
 
     def __post_init__(self) -> None:
         window = "0 or from 16 to 1024", lambda side: not side or 16 <= side <= 1024
         check_options(self, gallery=at_least(0, 50), vae_window=window)
+        Settings(device=self.device)  # Refuses a name that is no device's.

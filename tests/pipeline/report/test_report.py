@@ -156,6 +156,19 @@ def test_the_round_trips_are_the_vae_s(archive, html, tiny_vae):
         assert error < other / 5
 
 
+def test_the_round_trips_run_on_the_best_device_or_the_one_named(archive, tmp_path, monkeypatch):
+    used = []
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr(
+        round_trip, "RoundTrip", lambda _, on: used.append(on.type) or (lambda i: i)
+    )
+    report(archive, tmp_path / "r.html")
+    report(archive, tmp_path / "r.html", "--device=cpu")
+    assert used == ["cuda", "cpu"]
+    assert cli.main(["report", f"{archive}/out", "--device=gpu"]) == 2
+
+
 def test_the_whole_output_has_one_row_a_photo(archive, tmp_path, monkeypatch):
     monkeypatch.setattr(round_trip, "RoundTrip", None)
     page = report(archive, tmp_path / "all.html", "--run=all", "--gallery=0")
