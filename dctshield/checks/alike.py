@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import bisect
 import io
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, JpegImagePlugin
 
@@ -46,8 +48,9 @@ def filtered(original: Image.Image, copy: Image.Image) -> Image.Image:
     # A window keeps the picture's borders out of the estimate, and a margin out of the result.
     window = np.outer(*(np.hanning(side + 2)[1:-1].astype(np.float32) for side in copy.size[::-1]))
     rings, planes = _rings(window.shape, max(copy.size)), []
+    wide_rings = _rings([side + 2 * _MARGIN for side in window.shape], max(copy.size))
     for source, served in zip(_components(original), _components(copy), strict=True):
-        before, after = (np.fft.rfft2((p - p.mean()) * window) for p in (source, served))
+        before, after = (_spectrum((p - p.mean()) * window) for p in (source, served))
         shared, power = (
             np.bincount(rings.ravel(), (spectrum * before.conj()).real.ravel())
             for spectrum in (after, before)
@@ -55,8 +58,8 @@ def filtered(original: Image.Image, copy: Image.Image) -> Image.Image:
         # Where the original has next to nothing, there is no gain to be estimated.
         gains = (shared + source.size) / (power + source.size)
         wide = np.pad(source - source.mean(), _MARGIN, "symmetric")
-        gains = gains.take(_rings(wide.shape, max(copy.size)), mode="clip")
-        wide = np.fft.irfft2(np.fft.rfft2(wide) * gains, wide.shape)
+        spectrum = _spectrum(wide) * gains.astype(np.float32).take(wide_rings, mode="clip")
+        wide = torch.fft.irfft2(torch.from_numpy(spectrum), wide.shape).numpy()
         planes.append(wide[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] + served.mean())
     rgb = np.stack(planes, 2) @ np.linalg.inv(_COMPONENTS).T
     return Image.fromarray(rgb.round().clip(0, 255).astype(np.uint8))
@@ -80,7 +83,12 @@ def compressed(original: Image.Image, copy: Image.Image, data: bytes) -> Image.I
     return Image.open(io.BytesIO(saved)).convert("RGB")
 
 
-def _rings(shape: tuple[int, ...], long_side: int) -> NDArray[np.intp]:
+def _spectrum(plane: NDArray[np.float32]) -> NDArray[np.complex64]:
+    """By torch, whose FFT is quicker than numpy's and takes every core."""
+    return torch.fft.rfft2(torch.from_numpy(plane)).numpy()
+
+
+def _rings(shape: Sequence[int], long_side: int) -> NDArray[np.intp]:
     """The ring of each coefficient of a real FFT. The first holds up to four waves a picture."""
     waves = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) * long_side
     return (np.log2(np.maximum(waves, 4) / 4) * _RINGS).astype(np.intp)
@@ -93,7 +101,7 @@ def _saved(image: Image.Image, kind: str, **options: object) -> bytes:
 
 
 def _components(image: Image.Image) -> NDArray[np.float32]:
-    return np.moveaxis(np.asarray(image, np.float32) @ _COMPONENTS.T, 2, 0)
+    return np.tensordot(_COMPONENTS, np.asarray(image, np.float32), (1, 2))
 
 
 def _distance(first: Image.Image, second: Image.Image) -> float:
