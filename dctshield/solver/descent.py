@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import torch
@@ -36,7 +37,7 @@ class Rule:
 
 #: The round trip's noise is smooth, and shows less than `Eye` expects. That holds most for fine
 #: changes between blue and yellow. Coarse ones keep their price, since they would tint skin.
-_SMOOTH_NOISE = tuple((0.87, 0.87 * blue, 0.87) for blue in (0.55, 0.6, 0.78, 0.95, 1))
+_SMOOTH_NOISE = tuple((0.905, 0.905 * blue, 0.905) for blue in (0.55, 0.6, 0.78, 0.95, 1))
 #: By whether the objective is the round trip.
 RULES = {False: Rule(), True: Rule(discounts=_SMOOTH_NOISE)}
 
@@ -65,10 +66,10 @@ class Descent:
         self._momentum = rule.momentum * self._momentum + direction / scale
         self._activity = 0.8 * self._activity + local / scale.square()
 
-        move = self._momentum * _gain(self._activity, 0.01, rule.levelling, direction)
+        move = self._momentum * gain(self._activity, 0.01, rule.levelling, direction)
         delta = delta - move * (size * allowance / (eye(move) + TINY))
 
-        delta *= _gain(eye.local(delta), 0.1, rule.evening * size, delta)
+        delta *= gain(eye.local(delta), 0.1, rule.evening * size, delta)
         return delta * (allowance / (eye(delta) + TINY))
 
     def _cheapest(self, gradient: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ class Descent:
         return [_inverse(price) for price in self._eye.prices]
 
 
-def _gain(local: Tensor, least: float, power: float, like: Tensor) -> Tensor:
+def gain(local: Tensor, least: float, power: float, like: Tensor) -> Tensor:
     """A factor for each pixel, which is small where `local` is above its mean."""
     return pyramid.stretched((local / (local.mean() + TINY) + least) ** -power, like)
 
@@ -90,5 +91,10 @@ def _inverse(matrices: Tensor) -> Tensor:
     """Of symmetric matrices (C, C, h, w)."""
     if len(matrices) == 1:
         return 1 / matrices
-    cofactors = torch.linalg.cross(matrices.roll(-1, 0), matrices.roll(-2, 0), dim=1)
-    return cofactors / (cofactors[0] * matrices[0]).sum(0)
+    # Plane by plane, since `torch.linalg` is many times slower on millions of small matrices.
+    cofactors = torch.empty_like(matrices)
+    for row, column in itertools.product(range(3), repeat=2):
+        above, below = matrices[row - 2], matrices[row - 1]
+        torch.mul(above[column - 2], below[column - 1], out=cofactors[row, column])
+        cofactors[row, column].addcmul_(above[column - 1], below[column - 2], value=-1)
+    return cofactors.div_((cofactors[0] * matrices[0]).sum(0))

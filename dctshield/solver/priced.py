@@ -19,7 +19,7 @@ from dctshield.jpeg.levels import levels_of
 from dctshield.picture import Picture
 from dctshield.presets import Recipe
 from dctshield.solver.delta import Rendered, free_blocks
-from dctshield.solver.descent import RULES, TINY, Descent
+from dctshield.solver.descent import RULES, TINY, Descent, gain
 from dctshield.solver.rounds import Round
 from dctshield.views.render import matrices, render
 from dctshield.views.resampling import resampled, resampling, resized
@@ -27,6 +27,10 @@ from dctshield.views.view import Span, View
 
 #: The power of `Eye.lenient` in a lenient round.
 _LENIENCE = 0.5
+#: How hard a proposer's pattern is turned down in the spots where it shows most.
+_EVENING = 0.4
+#: How much more of that pattern black takes than white. A screen's glare hides it in shadows.
+_SHADOWS = 0.4
 
 
 class PricedDelta:
@@ -57,11 +61,12 @@ class PricedDelta:
         self.values = self._shown.new_zeros(count, *self._shown.shape[1:])
 
     def start_from(self, field: Tensor) -> None:
-        """Take the pattern of a YCbCr field (3, h, w) of any strength and size."""
+        """Take the pattern of a YCbCr field (3, h, w) of any strength and size, evened out."""
         channels, height, width = self.values.shape
-        self.values = self._fitted(
-            resized(field[:channels], (width, height)) * self._free, self._eye
-        )
+        field = resized(field[:channels], (width, height)) * self._free
+        field *= gain(self._eye.local(field), 0.5, _EVENING, field)
+        field *= 1 + _SHADOWS * (1 - self._shown.mean(0) / 255) ** 3
+        self.values = self._fitted(field, self._eye)
 
     def begin(self, schedule: Round) -> None:
         eye = self._eye.lenient(_LENIENCE) if schedule.lenient else self._eye
