@@ -34,8 +34,8 @@ _TURNS = {
         *("close", "high", "low jpeg", "middle jpeg", "close", "low square served"),
     ),
     "grids": (
-        *("low crop", "low", "half shift", "low served", "low crop", "low"),
-        *("low crop served", "low shift", "low crop", "low", "low served", "low crop"),
+        *("low crop", "low", "half shift", "low served", "low crop", "low crop served"),
+        *("low shift", "half", "low crop", "low", "low served", "low crop"),
         *("half", "low served", "low crop", "low"),
     ),
 }
