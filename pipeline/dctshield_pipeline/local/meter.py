@@ -80,7 +80,7 @@ class Meter:
         done = progress.done + _parts_done(progress)
         self._pace = self._pace or Pace(now, done)
         left = self._pace.seconds_left(now, done, len(progress.solving), progress.planned)
-        if left is not None:
+        if left:  # It is 0 while the last photo is checked, which may take a while.
             parts.append(f"ETA {duration(left)}")
         if progress.solving:
             name, step, steps = max(progress.solving, key=lambda p: (p[1] < p[2], p[1]))

@@ -24,6 +24,12 @@ def test_on_a_cpu_the_eta_moves_by_step_before_any_photo_is_done():
     )
 
 
+def test_no_eta_is_shown_while_the_last_photo_is_checked():
+    meter, first = Meter(), RunProgress(1, 0, 0, [("a.jpg", 0, 40)], False, "cpu, fp32")
+    meter.describe(first, 0)
+    assert "ETA" not in meter.describe(first._replace(solving=[("a.jpg", 40, 40)]), 60)[1]
+
+
 def test_on_a_gpu_only_finished_photos_count_and_a_wave_of_them_misleads_nobody():
     meter = Meter()
     meter.describe(on_a_gpu(0), 0)
