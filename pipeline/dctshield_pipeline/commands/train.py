@@ -84,7 +84,7 @@ def _photos(args: argparse.Namespace, settings: Settings) -> tuple[list[Photo], 
     rows = heapq.nsmallest(
         MAX_PHOTOS,
         (row for row in read_manifests(source) if not row.status),
-        key=lambda row: hashlib.sha256(row.source_uri.encode(errors="replace")).digest(),
+        key=lambda row: _place_in_sample(row.source_uri),
     )
     top, count = settings.families[0].edit_range[1], min(_MOST_HELD_OUT, len(rows) // 10 + 1)
     photos: list[Photo] = []
@@ -105,6 +105,11 @@ def _photos(args: argparse.Namespace, settings: Settings) -> tuple[list[Photo], 
     if len(photos) <= count:
         raise SettingsError(f"training needs more than {count} readable photos, not {len(photos)}")
     return photos[:count], photos[count:]
+
+
+def _place_in_sample(uri: str) -> bytes:
+    """By the file's name alone, so that a folder that has moved has the same photos held out."""
+    return hashlib.sha256(uri.rpartition("/")[2].encode(errors="replace")).digest()
 
 
 def _train(trainer: Trainer, store: Store, to: str) -> list[dict[str, float]]:

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 
@@ -45,6 +47,13 @@ def test_the_loss_falls_on_photos_that_were_held_out(trained):
     assert last["loss"] < first["loss"] / 2
     assert (trained.json["photos"], len(trained.json["held_out"])) == (3, 1)
     assert "Left out" in trained.err
+
+
+def test_a_moved_folder_has_the_same_photos_held_out(trained, folder, tiny_vae, tmp_path):
+    moved = shutil.copytree(folder / "photos", tmp_path / "moved")
+    words = ("--to", tmp_path / "a.safetensors", "--vae", tiny_vae, "--train-steps", 1, *SMALL)
+    first = command("train", moved, *words, "--json").json["scores"][0]
+    assert first == pytest.approx(trained.json["scores"][0])
 
 
 def test_the_file_records_its_purpose_and_protects_with_no_step(trained, folder, tiny_vae):
