@@ -7,6 +7,7 @@ sixteenth of the work. Visibility is judged by Butteraugli, from libjxl's `butte
 from __future__ import annotations
 
 import argparse
+import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -199,7 +200,10 @@ def main() -> None:
     parser.add_argument("--round-trip", action="store_true", help="measure it under any preset")
     parser.add_argument("--views", choices=VIEWS, default="all", help="how many to measure")
     parser.add_argument("--to", type=Path, default=Path("build/true_scale"), help="for outputs")
-    run(parser.parse_args())
+    args = parser.parse_args()
+    if not shutil.which("butteraugli_main"):
+        parser.error("butteraugli_main is missing. Debian has it in libjxl-devtools.")
+    run(args)
 
 
 if __name__ == "__main__":
