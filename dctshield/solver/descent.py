@@ -37,7 +37,7 @@ class Rule:
 
 #: The round trip's noise is smooth, and shows less than `Eye` expects. That holds most for fine
 #: changes between blue and yellow. Coarse ones keep their price, since they would tint skin.
-_SMOOTH_NOISE = tuple((0.905, 0.905 * blue, 0.905) for blue in (0.55, 0.6, 0.78, 0.95, 1))
+_SMOOTH_NOISE = tuple((0.92, 0.92 * blue, 0.92) for blue in (0.55, 0.6, 0.78, 0.95, 1))
 #: By whether the objective is the round trip.
 RULES = {False: Rule(), True: Rule(discounts=_SMOOTH_NOISE)}
 

@@ -17,8 +17,9 @@ from dctshield.models.vae import Decoder, Encoder
 #: Maps latents (N, C, h, w) to the latents of an edit, given one seed a view.
 Edit = Callable[[Tensor, Sequence[int]], Tensor]
 
-#: Added to the latent at each step, so that the harm does not rest on its exact values.
-_LATENT_NOISE = 0.15
+#: Added to the latent at each step, so that the harm does not rest on its exact values. More
+#: would spoil the round trip by itself, most of all SDXL's, and so hide what δ does.
+_LATENT_NOISE = 0.05
 
 
 class Context(NamedTuple):
