@@ -25,6 +25,8 @@ class Round:
     step_size: float = 0.0
     #: Whether the photo is still weak, and so may have more noise where texture hides it.
     lenient: bool = False
+    #: Whether it favours the high end of the edit range.
+    sharp: bool = False
 
 
 def rounds_of(settings: Settings, size: tuple[int, int], proposed: bool) -> list[Round]:
@@ -43,5 +45,5 @@ def rounds_of(settings: Settings, size: tuple[int, int], proposed: bool) -> list
         Round(SMALL_PHOTO_STEPS * small, refining),
         Round(0, lenient=True),
         Round(_REFINING_STEPS, refining, lenient=True),
-        Round(recipe.steps, remedy_step, lenient=True),
+        Round(recipe.steps, remedy_step, lenient=True, sharp=True),
     ]

@@ -79,7 +79,7 @@ class Search:
 
     def begin(self, schedule: Round) -> None:
         """Start a round of steps."""
-        self._first_step = self.steps
+        self._first_step, self._sharp = self.steps, schedule.sharp
         #: What `steps` will be when this round is over.
         self.planned = self.steps + schedule.steps
         self.delta.begin(schedule)
@@ -94,7 +94,7 @@ class Search:
             self.views, self._objectives, self._weights, strict=True
         ):
             side = tile_side(memory, objective.bytes_per_pixel)
-            tiles = views.draw(self.steps, rng).tiles(side, rng)
+            tiles = views.draw(self.steps, rng, sharp=self._sharp).tiles(side, rng)
             tiles = [t for t in tiles if self._covered is None or _seen(self._covered, t).any()]
             due += [
                 Pass(self, objective, t, weight / len(tiles), rng.getrandbits(32)) for t in tiles

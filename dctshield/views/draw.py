@@ -39,6 +39,14 @@ _TURNS = {
         *("half", "low served", "low crop", "low"),
     ),
 }
+# A busy photo is hardest to protect at the range's high end. These turns give that end half of the
+# steps, which takes some protection from the low end.
+_SHARP_TURNS = _TURNS | {
+    "edits": (
+        *("high", "low crop", "high crop", "low served"),
+        *("high", "low", "high crop", "low crop"),
+    ),
+}
 # For a photo that is no larger than the range's low end. Some editors take it at its own size,
 # which is `low` here. Others enlarge it to their own.
 _SMALL_TURNS = {
@@ -88,12 +96,13 @@ class Views:
         """Whether more steps can help every check view."""
         return self.kind != "own" or self.long_sides[1] == max(self.size)
 
-    def draw(self, step: int, rng: random.Random) -> View:
-        """The view of one step."""
+    def draw(self, step: int, rng: random.Random, *, sharp: bool = False) -> View:
+        """The view of one step. With `sharp`, more steps take the range's high end."""
         if self.kind == "own":
             return View.own(self.size)
         low, high = self.long_sides
-        turns = (_SMALL_TURNS if low == max(self.size) else _TURNS)[self.kind]
+        usual = _SHARP_TURNS if sharp else _TURNS
+        turns = (_SMALL_TURNS if low == max(self.size) else usual)[self.kind]
         place, *turn = turns[step % len(turns)].split()
         if place == "close":
             return self._close_up(rng)

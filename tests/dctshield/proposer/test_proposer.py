@@ -14,6 +14,7 @@ from dctshield.checks.checker import Checker
 from dctshield.checks.visibility import Eye
 from dctshield.figures import Measured
 from dctshield.proposer.proposer import Proposer
+from dctshield.solver.search import Search
 
 IMAGE = samples.photo(size=(128, 96))
 
@@ -72,6 +73,14 @@ def test_a_weak_photo_takes_the_cheapest_remedy_first(protect, monkeypatch, fail
     monkeypatch.setattr(Checker, "with_control", lambda _, m, c: controls.append(c) or m)
     result = protect(max_ratio=0.9, edit_range="16")
     assert (result.steps, result.weak, len(controls)) == (steps, failures == 4, 1)
+
+
+def test_the_last_remedy_gives_half_its_steps_to_the_top_of_the_range(protect, monkeypatch):
+    sides, render = [], Search.render
+    monkeypatch.setattr(Checker, "measure", lambda *_: Measured(0.95))
+    monkeypatch.setattr(Search, "render", lambda s, v: sides.append(max(v.shape)) or render(s, v))
+    protect(max_ratio=0.9, edit_range="16-32")
+    assert (sides[:16].count(32), sides[16:].count(32), len(sides)) == (4, 16, 48)
 
 
 def test_the_first_remedy_adds_noise_only_where_texture_hides_it(protect, monkeypatch):
