@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import AvifImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import AvifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
 from torch import Tensor
 
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import planes_of
 from dctshield.jpeg.writer import write_jpeg
 from dctshield.photos import Photo
+from dctshield.photos.formats import jpeg
 from dctshield.pixels import Pixels, as_image, as_pixels
 from dctshield.result import Format
 from dctshield.settings import Settings
@@ -78,11 +79,11 @@ class Encoding:
 
 def reopened(data: bytes, photo: Photo) -> Pixels:
     """The pixels (H, W, C) of a file that was written for `photo`, without its alpha."""
+    if data.startswith(b"\xff\xd8"):
+        return as_pixels(jpeg.image_of(data))[..., : photo.pixels.shape[2]]
     # The plugins are used directly because `Image.open` refuses the largest photos.
     plugin: type[Image.Image] = AvifImagePlugin.AvifImageFile
-    if data.startswith(b"\xff\xd8"):
-        plugin = JpegImagePlugin.JpegImageFile
-    elif data.startswith(b"\x89PNG"):
+    if data.startswith(b"\x89PNG"):
         plugin = PngImagePlugin.PngImageFile
     elif data.startswith(b"RIFF"):
         plugin = WebPImagePlugin.WebPImageFile

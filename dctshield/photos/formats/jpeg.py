@@ -9,13 +9,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import Image
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.parts import Parts
-from dctshield.photos.formats.samples import WholeFile, rows_of_image
+from dctshield.photos.formats.samples import rows_of_image
 from dctshield.photos.limits import check_size, truncated
 from dctshield.photos.metadata import Metadata, iptc, packets
 from dctshield.settings import Settings
@@ -23,6 +23,8 @@ from dctshield.settings import Settings
 _START, _END, _SCAN, _COMMENT = 0xD8, 0xD9, 0xDA, 0xFE
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL_FRAMES, _PROGRESSIVE_FRAMES = {0xC0, 0xC1}, {0xC2, 0xCA}
+#: Pillow's modes, by the number of a frame's components.
+_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 _NEXT_SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _END_MARKER = b"\xff\xd9"
 #: Coded data that would continue any scan, through any restart marker.
@@ -45,33 +47,39 @@ _BLOCKS = (_JFIF, _EXIF, _XMP, _MORE_XMP, _PROFILE, _RESOURCES, _ADOBE, _MARKER,
 
 
 def decode(data: bytes, settings: Settings) -> Decoded:
-    check_size(_declared_size(data), settings)
+    _, size = _frame(data)
+    check_size(size, settings)
     parts = split(data)
     codes, stream = [segment[1] for segment in parts.body], b"".join([parts.head, *parts.body])
     ended = codes[-1] == _END
     # Recovery tools fill what they lost with zeros, which would decode. A scan may end in a few.
     stream = stream[:-2] if ended else stream[: len(stream.rstrip(b"\0")) + 2].rstrip(b"\xff")
-
-    def ended_by(tail: bytes) -> JpegImageFile:
-        return JpegImageFile(WholeFile(stream + tail, "JPEG"))
-
     # At an early end marker libjpeg paints the rest grey. Without one, it asks for more data.
     one_scan = codes.count(_SCAN) == 1 and not _SEQUENTIAL_FRAMES.isdisjoint(codes)
-    image = ended_by(bytes(16) if one_scan else _END_MARKER)
-    check_size(image.size, settings)
+    image = image_of(stream + (bytes(16) if one_scan else _END_MARKER))
     # The last scan is whole if more data would change nothing.
-    if not ended and zlib.crc32(ended_by(_MORE).tobytes()) != zlib.crc32(image.tobytes()):
+    if not ended and zlib.crc32(image_of(stream + _MORE).tobytes()) != zlib.crc32(image.tobytes()):
         raise truncated("JPEG")
-    return Decoded.of_parts(parts, image.size, rows_of_image(image, parts.colour.profile))
+    return Decoded.of_parts(parts, size, rows_of_image(image, parts.colour.profile))
 
 
-def _declared_size(data: bytes) -> tuple[int, int]:
+def image_of(data: bytes) -> Image.Image:
+    """The file's pixels, with no limit on their number. Pillow's JPEG plugin has one of its own."""
+    mode, size = _frame(data)
+    # Adobe's programs store inks inverted, and other writers follow them.
+    return Image.frombytes(mode, size, data, "jpeg", "CMYK;I" if mode == "CMYK" else mode, "")
+
+
+def _frame(data: bytes) -> tuple[str, tuple[int, int]]:
+    """The mode and the (width, height) that the file declares."""
     for code, segment in _segments(data):
-        if code in _FRAMES and len(segment) >= 9:
-            depth, height, width = struct.unpack_from(">BHH", segment, 4)
+        if code in _FRAMES and len(segment) >= 10:
+            depth, height, width, components = struct.unpack_from(">BHHB", segment, 4)
             if depth != 8:
                 raise PhotoError("unsupported", f"{depth}-bit JPEG is not read")
-            return width, height
+            if components not in _MODES:
+                raise PhotoError("corrupt", f"the JPEG file declares {components} components")
+            return _MODES[components], (width, height)
     raise PhotoError("corrupt", "the JPEG file has no frame header")
 
 

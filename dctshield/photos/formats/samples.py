@@ -24,13 +24,13 @@ class WholeFile(io.BytesIO):
 
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data)
-        self._name = name
+        self._name, self._length = name, len(data)
 
     def read(self, size: int | None = -1) -> bytes:
-        content = super().read(size)
-        if size and not content:
+        # Pillow asks for no more than is left, so at the end it asks for nothing.
+        if self.tell() >= self._length:
             raise truncated(self._name)
-        return content
+        return super().read(size)
 
 
 def rows_of_image(image: Image.Image, profile: bytes = b"") -> Rows:
