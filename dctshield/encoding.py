@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import AvifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
+from PIL import Image, PngImagePlugin, WebPImagePlugin
 from torch import Tensor
 
 from dctshield.errors import PhotoError
 from dctshield.jpeg.levels import planes_of
 from dctshield.jpeg.writer import write_jpeg
 from dctshield.photos import Photo
-from dctshield.photos.formats import jpeg
+from dctshield.photos.formats import avif_image, jpeg
 from dctshield.pixels import Pixels, as_image, as_pixels
 from dctshield.result import Format
 from dctshield.settings import Settings
@@ -79,12 +79,15 @@ class Encoding:
 
 def reopened(data: bytes, photo: Photo) -> Pixels:
     """The pixels (H, W, C) of a file that was written for `photo`, without its alpha."""
+    return as_pixels(written_image(data))[..., : photo.pixels.shape[2]]
+
+
+def written_image(data: bytes) -> Image.Image:
+    """A file in one of the formats that are written. `Image.open` would refuse the largest."""
     if data.startswith(b"\xff\xd8"):
-        return as_pixels(jpeg.image_of(data))[..., : photo.pixels.shape[2]]
-    # The plugins are used directly because `Image.open` refuses the largest photos.
-    plugin: type[Image.Image] = AvifImagePlugin.AvifImageFile
+        return jpeg.image_of(data)
     if data.startswith(b"\x89PNG"):
-        plugin = PngImagePlugin.PngImageFile
-    elif data.startswith(b"RIFF"):
-        plugin = WebPImagePlugin.WebPImageFile
-    return as_pixels(plugin(io.BytesIO(data)))[..., : photo.pixels.shape[2]]  # type: ignore[call-arg]
+        return PngImagePlugin.PngImageFile(io.BytesIO(data))
+    if data.startswith(b"RIFF"):
+        return WebPImagePlugin.WebPImageFile(io.BytesIO(data))
+    return avif_image.opened(data)

@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, JpegImagePlugin
 
+from dctshield.encoding import written_image
 from dctshield.errors import PhotoError
 
 #: Pictures are compared at this size to tell whether they are the same.
@@ -80,7 +81,7 @@ def compressed(original: Image.Image, copy: Image.Image, data: bytes) -> Image.I
         saved = _saved(original, kind, quality=quality)
     else:
         return original
-    return Image.open(io.BytesIO(saved)).convert("RGB")
+    return written_image(saved).convert("RGB")
 
 
 def _spectrum(plane: NDArray[np.float32]) -> NDArray[np.complex64]:

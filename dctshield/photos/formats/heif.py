@@ -10,11 +10,12 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
+from PIL import AvifImagePlugin
 
 from dctshield.errors import PhotoError
 from dctshield.photos.colour.profiles import ColourTags
 from dctshield.photos.colour.rendering import rendering_of
-from dctshield.photos.formats import avif
+from dctshield.photos.formats import avif, avif_image
 from dctshield.photos.formats.boxes import Box, boxes, meta_boxes, properties_of
 from dctshield.photos.formats.decoded import Decoded
 from dctshield.photos.formats.samples import Rows, full_scale, rows_of_image, straight
@@ -25,13 +26,11 @@ from dctshield.settings import Settings
 
 
 def decode_avif(data: bytes, settings: Settings) -> Decoded:
-    from PIL import AvifImagePlugin
-
     if not AvifImagePlugin.SUPPORTED:
         raise PhotoError("missing_extra", "this build of Pillow cannot read AVIF")
     properties = _properties(data, "AVIF")
     _check_declared_size(properties, settings)
-    image = AvifImagePlugin.AvifImageFile(io.BytesIO(data))
+    image = avif_image.opened(data)
     check_size(image.size, settings)
     if image.is_animated:
         raise several_frames("animated AVIF")

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from dctshield import Settings
+from dctshield.encoding import reopened
 from dctshield.photos import read_photo
 
 FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIC", "GIF", "BMP"]
@@ -66,13 +67,21 @@ def test_raw_has_the_pixel_limit_too(files, refusal):
     assert refusal(files.dng(), max_pixels=96 * 64 - 1).kind == "too_large"
 
 
-@pytest.mark.parametrize("name", ["JPEG", "PNG", "TIFF", "BMP"])
+@pytest.mark.parametrize("name", ["JPEG", "PNG", "TIFF", "BMP", "AVIF", "HEIC"])
 def test_pillows_own_limit_neither_applies_nor_changes(files, monkeypatch, name):
     data = files.save(Image.new("L", (1500, 1000)), name)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 600_000)
     with warnings.catch_warnings(action="error"):
         assert read_photo(data, Settings()).size == (1500, 1000)
     assert Image.MAX_IMAGE_PIXELS == 600_000
+
+
+@pytest.mark.parametrize("name", ["JPEG", "PNG", "AVIF"])
+def test_pillows_own_limit_does_not_stop_the_check_of_a_file(files, monkeypatch, name):
+    data = files.save(Image.new("RGB", (150, 100), "red"), name)
+    photo = read_photo(data, Settings())
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert (reopened(data, photo) == photo.pixels).all()
 
 
 def test_a_side_too_long_for_jpeg_names_max_side(files, refusal):
