@@ -1,7 +1,7 @@
 """Decodes a file by its content, checking the limits from its header first.
 
-Pillow's plugins are called directly. `Image.open` would apply Pillow's own pixel limit, which is
-below a phone's 200 MP and can only be raised for the whole process.
+No format is read with `Image.open`. It would apply Pillow's own pixel limit, which is below a
+phone's 200 MP and can only be raised for the whole process.
 """
 
 from __future__ import annotations
